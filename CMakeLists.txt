@@ -1,0 +1,20 @@
+cmake_minimum_required(VERSION 3.22)
+# FindHDF5 needs the C language.
+project(mixtide VERSION 0.1.0 LANGUAGES C CXX)
+
+option(MIXTIDE_TESTS "Build the tests" OFF)
+option(MIXTIDE_BENCH "Build the benchmark programs" OFF)
+option(MIXTIDE_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
+option(MIXTIDE_WERROR "Treat compiler warnings as errors" OFF)
+
+include(GNUInstallDirs)
+include(cmake/Compiler.cmake)
+include(cmake/Dependencies.cmake)
+
+add_subdirectory(engine)
+add_subdirectory(algorithms)
+
+if(MIXTIDE_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

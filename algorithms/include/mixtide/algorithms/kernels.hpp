@@ -1,0 +1,131 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include <mixtide/engine/budget.hpp>
+#include <mixtide/engine/pass.hpp>
+#include <mixtide/model.hpp>
+#include <mixtide/training.hpp>
+
+namespace mixtide::algorithms {
+
+/// How much a kernel sums for each component.
+enum class Moments {
+  none,   ///< Only the score.
+  count,  ///< And the count.
+  first,  ///< And the first moments.
+  second  ///< And the second moments.
+};
+
+/// Where a kernel's sums lie in its ExactSums. With g the row's posterior (0 or 1 for k-means) and m the
+/// component's present mean, in the data's own units: count = sum g, first = sum g (x - m), second = sum g (x
+/// - m)^2. Moments about m do not cancel, however far a component lies from the origin.
+struct SumLayout {
+  std::size_t components = 0;
+  std::size_t columns = 0;
+  Moments moments = Moments::none;
+
+  std::size_t stride() const {
+    return moments == Moments::none ? 0 : 1 + (static_cast<std::size_t>(moments) - 1) * columns;
+  }
+  std::size_t size() const { return 1 + components * stride(); }
+  /// The sum of squared distances, or of log-likelihoods.
+  static constexpr std::size_t score = 0;
+  std::size_t count(std::size_t k) const { return 1 + k * stride(); }
+  std::size_t first(std::size_t k, std::size_t d) const { return count(k) + 1 + d; }
+  std::size_t second(std::size_t k, std::size_t d) const { return count(k) + 1 + columns + d; }
+};
+
+/// What a model makes of the rows of one block.
+struct RowScores {
+  std::uint64_t first_row = 0;
+  std::span<const std::int32_t> assignments;  ///< The best component; the lowest of equals.
+  std::span<const double> scores;             ///< Squared distance, or log-likelihood.
+  std::span<const float> posteriors = {};     ///< Rows x N, best first, if N were asked for.
+  std::span<const std::int32_t> posterior_components = {};
+};
+
+/// Receives each block's results once, in any order and from several threads at a time.
+using RowSink = std::function<void(const RowScores&)>;
+
+/// Sums in the layout {1, columns, Moments::second} about a given origin, and each column's extremes.
+class ColumnKernel : public engine::SumKernel {
+ public:
+  /// Over this rank's blocks; infinite if it has none. Valid after the pass.
+  virtual std::vector<double> minimum() const = 0;
+  virtual std::vector<double> maximum() const = 0;
+};
+
+/// The largest kernels that a job will ask for, known before it starts.
+struct Workload {
+  std::size_t columns = 0;
+  std::size_t block_rows = 0;
+  std::size_t centres = 0;     ///< For nearest(), and for cluster_sums() up to Moments::count.
+  std::size_t clusters = 0;    ///< For cluster_sums() with first or second moments.
+  std::size_t components = 0;  ///< For the mixture kernels.
+  std::size_t posteriors = 0;
+  Precision precision = Precision::float32;
+};
+
+/// Makes the kernels of one device type, for one dataset. One kernel exists at a time and serves one pass;
+/// the arguments it was made from outlive it. A block's result is a pure function of its rows and those
+/// arguments.
+class Kernels {
+ public:
+  virtual ~Kernels() = default;
+
+  virtual std::unique_ptr<ColumnKernel> column_sums(std::span<const double> origin) = 0;
+
+  /// Assigns rows to their nearest centre. Distances are accurate relative to themselves, and exactly 0 for a
+  /// row that equals its centre. The score is the same for any `moments`.
+  virtual std::unique_ptr<engine::SumKernel> cluster_sums(const Matrix& centres, Moments moments) = 0;
+  /// The same assignment, row by row. Its sums are cluster_sums(centres, Moments::none).
+  virtual std::unique_ptr<engine::SumKernel> nearest(const Matrix& centres, RowSink sink) = 0;
+
+  /// The E-step, with Moments::none or Moments::second. Components listed in `careful`, like those the kernel
+  /// finds tight, have their moments taken in float64 from the rows as stored.
+  virtual std::unique_ptr<engine::SumKernel> mixture_sums(const GmmModel& model, Moments moments,
+                                                          std::span<const std::uint32_t> careful) = 0;
+  /// The same scores, row by row, with the best `posteriors` (at most K) components of each.
+  /// Its sums are mixture_sums(model, Moments::none, {}).
+  virtual std::unique_ptr<engine::SumKernel> mixture_scores(const GmmModel& model, std::size_t posteriors,
+                                                            RowSink sink) = 0;
+};
+
+/// A kind of processor, before it is bound to data. A job adds needs() to its DatasetOptions, makes the
+/// Dataset, and then calls bind().
+class Device {
+ public:
+  virtual ~Device() = default;
+  /// "cpu" or "gpu".
+  virtual std::string kind() const = 0;
+  /// For people: the instruction set, or the cards.
+  virtual std::string description() const = 0;
+  /// Host memory.
+  virtual engine::Needs needs(const Workload& workload) const = 0;
+  /// For DatasetOptions::batch_blocks.
+  virtual std::size_t batch_blocks(const Workload& /*workload*/) const { return 1; }
+  /// Collective. The dataset and this device outlive the result.
+  virtual std::unique_ptr<Kernels> bind(engine::Context& context, const engine::Dataset& data,
+                                        const Workload& workload) = 0;
+};
+
+/// The Highway kernels for the best instruction set of this CPU. `vector_bits` (128, 256 or 512) caps the
+/// width of their vectors, which changes only their speed; 0 takes it from MIXTIDE_VECTOR_BITS, or else uses
+/// the widest.
+std::unique_ptr<Device> make_cpu_device(std::size_t vector_bits = 0);
+
+/// What every algorithm runs on.
+struct Workspace {
+  engine::Context& context;
+  engine::Dataset& data;
+  Kernels& kernels;
+};
+
+}  // namespace mixtide::algorithms

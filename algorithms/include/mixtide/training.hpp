@@ -1,0 +1,64 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <variant>
+
+#include <mixtide/model.hpp>
+
+namespace mixtide {
+
+/// Arithmetic of the mixture kernels. Models are float64 either way, and k-means always gives the float64
+/// result.
+enum class Precision { float32, float64 };
+
+/// What becomes of a component without rows.
+enum class Starved { reseed, keep };
+
+enum class KMeansInit {
+  scalable,   ///< k-means||.
+  plus_plus,  ///< k-means++.
+  random      ///< Rows drawn uniformly.
+};
+
+enum class GmmInit {
+  kmeans,  ///< k-means from a scalable start.
+  random   ///< Means are rows drawn uniformly; variances are the data's.
+};
+
+struct KMeansOptions {
+  std::size_t components = 0;  ///< May stay 0 when `init` holds centroids.
+  std::variant<KMeansInit, Matrix> init = KMeansInit::scalable;
+  std::size_t iterations = 100;
+  double tolerance = 1e-5;  ///< Stop when inertia falls by a smaller fraction; 0 runs all iterations.
+  Starved starved = Starved::reseed;
+  std::size_t restarts = 1;
+  std::uint64_t seed = 0;
+};
+
+/// Which parameters EM changes.
+struct Update {
+  bool means = true;
+  bool variances = true;
+  bool weights = true;
+};
+
+struct GmmOptions {
+  std::size_t components = 0;  ///< May stay 0 when `init` holds centroids or a mixture.
+  /// Centroids get `kmeans_iterations` and then become a mixture. EM starts exactly at a given mixture.
+  std::variant<GmmInit, Matrix, GmmModel> init = GmmInit::kmeans;
+  std::size_t kmeans_iterations = 25;
+  std::size_t iterations = 100;
+  double tolerance = 1e-3;  ///< Stop when the mean log-likelihood gains less; 0 runs all iterations.
+  /// Absolute. By default 1e-6 of each column's variance, or 1e-6 for a constant column.
+  std::optional<double> variance_floor;
+  double regularization = 0;  ///< Added to each variance.
+  Update update;
+  Starved starved = Starved::reseed;
+  Precision precision = Precision::float32;
+  std::size_t restarts = 1;
+  std::uint64_t seed = 0;
+};
+
+}  // namespace mixtide

@@ -1,0 +1,19 @@
+add_library(mixtide_engine STATIC
+  src/archive.cpp
+  src/array_source.cpp
+  src/block.cpp
+  src/block_cache.cpp
+  src/budget.cpp
+  src/catalog.cpp
+  src/communicator.cpp
+  src/context.cpp
+  src/dataset.cpp
+  src/exact_sums.cpp
+  src/graph.cpp
+  src/host.cpp
+  src/mpi_transport.cpp
+  src/pass.cpp
+  src/smallest_keys.cpp
+  src/trace.cpp)
+target_include_directories(mixtide_engine PUBLIC include)
+target_link_libraries(mixtide_engine PUBLIC Threads::Threads PRIVATE MPI::MPI_CXX TBB::tbb fmt::fmt)

@@ -1,0 +1,75 @@
+#pragma once
+
+#include <atomic>
+#include <cstddef>
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <stop_token>
+#include <string_view>
+
+#include <mixtide/engine/budget.hpp>
+#include <mixtide/engine/communicator.hpp>
+#include <mixtide/engine/trace.hpp>
+#include <mixtide/observer.hpp>
+
+namespace mixtide::engine {
+
+/// What all jobs of a process share: one memory budget and one set of oneTBB threads, started on first use.
+class Runtime {
+ public:
+  Runtime(std::uint64_t memory, std::size_t threads);
+  ~Runtime();
+
+  Budget& budget() { return budget_; }
+  std::size_t threads() const { return threads_; }
+  /// Calls `work` inside the arena, so that flow graphs made there run on its threads.
+  void in_arena(const std::function<void()>& work);
+
+ private:
+  struct Arena;
+  Budget budget_;
+  std::size_t threads_;
+  std::once_flag started_;
+  std::unique_ptr<Arena> arena_;
+};
+
+/// What all stages of one command or library call share on this rank.
+struct Job {
+  Runtime& runtime;
+  Observer* observer = nullptr;
+  Trace* trace = nullptr;
+  std::stop_token stop = {};  ///< The caller's way to cancel, from any thread of any one rank.
+
+  std::atomic<bool> abandoned = false;  ///< A stage has failed, so the others should end.
+  std::mutex observer_mutex = {};
+};
+
+/// What a stage works with: its job, and its own communicator.
+class Context {
+ public:
+  Context(Job& job, Communicator& ranks) : job_(job), ranks_(ranks) {}
+
+  Job& job() const { return job_; }
+  Communicator& ranks() const { return ranks_; }
+  Budget& budget() const { return job_.runtime.budget(); }
+  Trace* trace() const { return job_.trace; }
+
+  bool cancelled() const { return job_.abandoned || job_.stop.stop_requested(); }
+  /// Throws Stopped if the job was cancelled. Call it now and then in long work outside passes.
+  void check_cancelled() const;
+
+  /// These reach the observer from the group's first rank and do nothing on the others.
+  void detail(std::string_view text) const { say(Severity::detail, text); }
+  void note(std::string_view text) const { say(Severity::note, text); }
+  void warn(std::string_view text) const { say(Severity::warning, text); }
+  void progress(const Progress& progress) const;
+
+ private:
+  void say(Severity severity, std::string_view text) const;
+
+  Job& job_;
+  Communicator& ranks_;
+};
+
+}  // namespace mixtide::engine

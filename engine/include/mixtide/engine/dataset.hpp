@@ -1,0 +1,80 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include <mixtide/engine/block.hpp>
+#include <mixtide/engine/budget.hpp>
+#include <mixtide/engine/context.hpp>
+#include <mixtide/engine/source.hpp>
+
+namespace mixtide::engine {
+
+class BlockCache;
+class Pages;
+
+struct DatasetOptions {
+  /// What the job's kernels and trainers will hold at their peak. The dataset adds its own needs and the
+  /// source's.
+  Needs needs = {};
+  /// The most blocks that a kernel may be given at once.
+  std::size_t batch_blocks = 1;
+  /// Whether memory that is left keeps blocks for later passes. Off for jobs of one pass.
+  bool cache = true;
+  Cut cut = Cut::across_samples;
+  /// 0 for default_block_rows(). Other sizes change the results' last bits; they are for tests.
+  std::size_t block_rows = 0;
+};
+
+/// A source made ready for passes on a group of ranks: cut into blocks, shared out, and with the job's memory
+/// planned and reserved. The source must outlive it. It serves one pass at a time, from any communicator of
+/// the group.
+class Dataset {
+ public:
+  /// Collective. Reads no rows, except that a source local to its ranks exchanges those at block boundaries.
+  /// Throws Error if the budget cannot hold one thread's needs.
+  Dataset(Context& context, const Source& source, const DatasetOptions& options = {});
+  ~Dataset();
+
+  const Source& source() const { return source_; }
+  const Catalog& catalog() const { return source_.catalog(); }
+  std::uint64_t rows() const { return catalog().rows(); }
+  std::size_t columns() const { return catalog().columns(); }
+  const BlockLayout& layout() const { return layout_; }
+  Range my_blocks() const { return my_blocks_; }
+
+  /// Threads that compute: fewer than the runtime's if memory is short.
+  std::size_t threads() const { return plan_.threads; }
+  std::size_t batch_blocks() const { return batch_blocks_; }
+  /// How many of my blocks, from the first, stay in memory once read.
+  std::uint64_t cacheable_blocks() const;
+
+  /// Collective. The given rows, in the given order, row-major, on every rank.
+  std::vector<double> gather_rows(Context& context, std::span<const std::uint64_t> rows);
+
+  /// A block with no data.
+  Block describe(std::uint64_t block) const;
+  bool is_cached(std::uint64_t block) const;
+  /// One of my blocks, from the cache or else read and checked. `memory` is the caller's buffer, made here if
+  /// it is null; `keep_alive` guards a cached block. Thread-safe with one reader per thread.
+  Block load(std::uint64_t block, Reader& reader, std::shared_ptr<Pages>& memory,
+             std::shared_ptr<Pages>& keep_alive);
+
+ private:
+  void read_rows(Reader& reader, Range rows, std::span<std::byte> out) const;
+  void exchange_boundary_rows(Communicator& ranks, Range local);
+
+  const Source& source_;
+  BlockLayout layout_;
+  Range my_blocks_;
+  std::size_t batch_blocks_;
+  Budget::Plan plan_;
+  Range borrowed_rows_;  ///< The end of my last block, where other ranks hold it.
+  Bytes borrowed_;
+  std::unique_ptr<BlockCache> cache_;
+};
+
+}  // namespace mixtide::engine

@@ -1,0 +1,57 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <span>
+#include <string>
+
+#include <mixtide/engine/block.hpp>
+#include <mixtide/engine/context.hpp>
+#include <mixtide/engine/dataset.hpp>
+#include <mixtide/engine/exact_sums.hpp>
+
+namespace mixtide::engine {
+
+/// The computing half of a pass. Blocks arrive in any order and any grouping, so what is made of a block must
+/// depend on that block alone. A kernel that maps rows writes to offsets that follow from Block::first_row;
+/// one that maps samples runs on a dataset cut within samples; one that reduces is a SumKernel.
+class Kernel {
+ public:
+  virtual ~Kernel() = default;
+  /// True if the kernel has its own copy of the block, which then is not read. Thread-safe.
+  virtual bool holds(std::uint64_t /*block*/) const { return false; }
+  /// Takes up to Dataset::batch_blocks() consecutive blocks, valid during the call. Calls run side by side,
+  /// each with its own `worker` below Dataset::threads().
+  virtual void process(std::size_t worker, std::span<const Block> batch) = 0;
+  /// Called once after the last batch, to wait for work that process() only started.
+  virtual void finish() {}
+};
+
+/// A kernel that owns an accumulator, wherever that lives.
+class SumKernel : public Kernel {
+ public:
+  /// Collective, once. The sums over all blocks that the group's kernels processed.
+  virtual ExactSums reduce(Communicator& ranks) = 0;
+};
+
+struct Pass {
+  std::string label;              ///< For progress and traces.
+  std::uint64_t passes_left = 0;  ///< See Progress.
+  /// If given, blocks in it are skipped, and this rank's are added as they are processed, also when the pass
+  /// throws. With the kernel's sums it is the whole state of an interrupted pass.
+  BlockSet* finished = nullptr;
+};
+
+/// Collective. Gives each of this rank's blocks to the kernel once, reading ahead while it computes. An error
+/// or a cancellation on any rank stops all ranks at their next block, and all throw it.
+void run_pass(Context& context, Dataset& data, const Pass& pass, Kernel& kernel);
+
+/// Collective. run_pass for a function of (worker, block).
+void for_each_block(Context& context, Dataset& data, const Pass& pass,
+                    const std::function<void(std::size_t, const Block&)>& visit);
+
+/// Collective. run_pass, then the kernel's sums over all ranks.
+ExactSums reduce_blocks(Context& context, Dataset& data, const Pass& pass, SumKernel& kernel);
+
+}  // namespace mixtide::engine

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <span>
+
+namespace mixtide::engine {
+
+enum class Reduction { sum, max };
+
+/// Bare collectives over a group of ranks. Communicator adds error agreement; use that instead.
+class Transport {
+ public:
+  virtual ~Transport() = default;
+  virtual int rank() const = 0;
+  virtual int size() const = 0;
+
+  /// The one operation that ranks may enter far apart in time, so it waits without using the CPU.
+  virtual void rendezvous(std::span<std::int64_t> values_to_sum) = 0;
+  virtual void allreduce(std::span<std::int64_t> values, Reduction reduction) = 0;
+  virtual void broadcast(std::span<std::byte> bytes, int root) = 0;
+  /// `all` receives each rank's bytes in rank order; `sizes` has one entry per rank.
+  virtual void allgather(std::span<const std::byte> mine, std::span<const std::int64_t> sizes,
+                         std::span<std::byte> all) = 0;
+  /// A separate channel among the ranks that pass true, in the same order; null on the others.
+  virtual std::unique_ptr<Transport> subgroup(bool member) = 0;
+  /// See Communicator::on_mpi_thread.
+  virtual void on_mpi_thread(const std::function<void(int)>& call) = 0;
+};
+
+/// True if mpirun, srun or another launcher started this process.
+bool started_by_launcher();
+
+/// All ranks of the job. Starts MPI on first use, on the one thread that will ever call it, and ends it at
+/// exit.
+std::unique_ptr<Transport> mpi_world();
+
+}  // namespace mixtide::engine

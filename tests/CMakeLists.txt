@@ -1,0 +1,21 @@
+find_package(GTest REQUIRED)
+
+add_library(mixtide_test_support STATIC support/scratch.cpp support/thread_ranks.cpp)
+target_include_directories(mixtide_test_support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
+target_link_libraries(mixtide_test_support PUBLIC mixtide_engine GTest::gmock GTest::gtest)
+
+include(GoogleTest)
+
+# mixtide_add_tests(NAME LABEL unit|integration|full SOURCES ... LIBRARIES ...)
+# `unit` tests also run under the sanitizers; `full` ones only with deploy/test.sh --full.
+function(mixtide_add_tests name)
+  cmake_parse_arguments(TEST "" "LABEL" "SOURCES;LIBRARIES" ${ARGN})
+  add_executable(${name} ${TEST_SOURCES})
+  target_link_libraries(${name} PRIVATE mixtide_test_support ${TEST_LIBRARIES} GTest::gtest_main)
+  # The code under test is optimised; optimising test bodies as hard only lengthens the build.
+  target_compile_options(${name} PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-O1>)
+  gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60
+    PROPERTIES LABELS ${TEST_LABEL} TIMEOUT 600)
+endfunction()
+
+add_subdirectory(engine)
