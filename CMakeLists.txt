@@ -10,9 +10,11 @@ option(MIXTIDE_WERROR "Treat compiler warnings as errors" OFF)
 include(GNUInstallDirs)
 include(cmake/Compiler.cmake)
 include(cmake/Dependencies.cmake)
+include(cmake/Cuda.cmake)
 
 add_subdirectory(engine)
 add_subdirectory(algorithms)
+add_subdirectory(gpu)
 
 if(MIXTIDE_TESTS)
   enable_testing()

@@ -19,3 +19,4 @@ function(mixtide_add_tests name)
 endfunction()
 
 add_subdirectory(engine)
+add_subdirectory(gpu)
