@@ -42,6 +42,8 @@ class Catalog {
 
   Range entry_rows(std::size_t entry) const { return {starts_[entry].row, starts_[entry + 1].row}; }
   Range entry_samples(std::size_t entry) const { return {starts_[entry].sample, starts_[entry + 1].sample}; }
+  /// Rows in each sample of the entry.
+  std::uint64_t sample_length(std::size_t entry) const;
   Range sample_rows(std::uint64_t sample) const;
   std::size_t entry_of_row(std::uint64_t row) const;
   std::size_t entry_of_sample(std::uint64_t sample) const;

@@ -64,6 +64,7 @@ class Dataset {
              std::shared_ptr<Pages>& keep_alive);
 
  private:
+  std::size_t block_bytes() const;
   void read_rows(Reader& reader, Range rows, std::span<std::byte> out) const;
   void exchange_boundary_rows(Communicator& ranks, Range local);
 

@@ -1,0 +1,55 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <mutex>
+#include <vector>
+
+#include <mixtide/engine/budget.hpp>
+#include <mixtide/engine/catalog.hpp>
+
+namespace mixtide::engine {
+
+/// Memory straight from the system, so that freeing it lowers the resident size at once.
+class Pages {
+ public:
+  explicit Pages(std::size_t bytes);
+  Pages(const Pages&) = delete;
+  Pages& operator=(const Pages&) = delete;
+  ~Pages();
+
+  /// What `bytes` cost, bookkeeping included.
+  static std::uint64_t footprint(std::size_t bytes);
+  std::byte* data() const { return data_; }
+
+ private:
+  std::size_t bytes_;
+  std::byte* data_;
+};
+
+/// Keeps the leading blocks of a range. Passes are cyclic, so keeping the most recent would never hit.
+/// Thread-safe.
+class BlockCache {
+ public:
+  /// Takes what is left of the budget, up to the size of `blocks`.
+  BlockCache(Budget& budget, Range blocks, std::size_t block_bytes);
+
+  std::uint64_t capacity() const;
+  bool wants(std::uint64_t block) const { return block - first_ < capacity(); }
+  std::shared_ptr<Pages> find(std::uint64_t block) const;
+  void keep(std::uint64_t block, std::shared_ptr<Pages> pages);
+
+ private:
+  void limit(std::uint64_t bytes);
+
+  std::uint64_t first_;
+  std::uint64_t block_footprint_;
+  mutable std::mutex mutex_;
+  std::uint64_t capacity_;
+  std::vector<std::shared_ptr<Pages>> blocks_;
+  Budget::Reservation
+      reservation_;  ///< Last, so that the budget forgets this cache before the rest is destroyed.
+};
+
+}  // namespace mixtide::engine

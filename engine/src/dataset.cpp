@@ -1,0 +1,183 @@
+#include <mixtide/engine/dataset.hpp>
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+#include <limits>
+#include <numeric>
+
+#include <mixtide/limits.hpp>
+
+#include "block_cache.hpp"
+#include "wide_loops.hpp"
+
+namespace mixtide::engine {
+namespace {
+
+bool usable(float value) { return std::fabs(value) <= std::numeric_limits<float>::max(); }
+bool usable(double value) { return std::fabs(value) <= limits::magnitude; }
+
+MIXTIDE_WIDE_LOOPS bool all_usable(const float* values, std::size_t count) {
+  std::int32_t bad = 0;
+  for (std::size_t i = 0; i < count; ++i) bad += usable(values[i]) ? 0 : 1;
+  return bad == 0;
+}
+
+MIXTIDE_WIDE_LOOPS bool all_usable(const double* values, std::size_t count) {
+  std::int64_t bad = 0;
+  for (std::size_t i = 0; i < count; ++i) bad += usable(values[i]) ? 0 : 1;
+  return bad == 0;
+}
+
+[[noreturn]] void refuse_value(const Source& source, std::size_t entry, std::uint64_t row, std::size_t column,
+                               double value) {
+  const Catalog& catalog = source.catalog();
+  std::string place = fmt::format("row {}", row);
+  if (catalog.entry_samples(entry).size() > 1) {
+    const std::uint64_t length = catalog.sample_length(entry);
+    place = fmt::format("sample {}, row {}", row / length, row % length);
+  }
+  std::string fault = fmt::format("{:g}, beyond the limit of {:g}", value, limits::magnitude);
+  if (!std::isfinite(value)) fault = std::isnan(value) ? "NaN" : "infinite";
+  throw Error(
+      fmt::format("{}: {}, column {} (counted from 0) is {}. Repair the value or leave this sample out.",
+                  source.describe(entry), place, column, fault));
+}
+
+/// `rows` are counted from the entry's start.
+void check_values(const Source& source, std::size_t entry, Range rows, const std::byte* data) {
+  const std::size_t columns = source.catalog().columns();
+  Block{.type = source.catalog().type(), .data = data}.visit([&](const auto* values) {
+    const std::size_t count = rows.size() * columns;
+    if (all_usable(values, count)) return;
+    const auto* bad = std::find_if(values, values + count, [](auto value) { return !usable(value); });
+    const auto index = static_cast<std::size_t>(bad - values);
+    refuse_value(source, entry, rows.first + index / columns, index % columns, *bad);
+  });
+}
+
+}  // namespace
+
+Dataset::Dataset(Context& context, const Source& source, const DatasetOptions& options)
+    : source_(source),
+      layout_(source.catalog(), options.cut,
+              options.block_rows > 0 ? options.block_rows : default_block_rows(source.catalog().columns())),
+      batch_blocks_(options.batch_blocks) {
+  Communicator& ranks = context.ranks();
+  const std::optional<Range> local = source.local_rows();
+  my_blocks_ = local ? layout_.blocks_starting_in(*local) : layout_.share(ranks.rank(), ranks.size());
+
+  // One batch more than there are threads, so that it is read while they all compute.
+  const std::uint64_t batch_bytes =
+      Pages::footprint(block_bytes()) * std::min(batch_blocks_, my_blocks_.size());
+  Needs needs = source.needs();
+  needs.insert(needs.end(), options.needs.begin(), options.needs.end());
+  needs.push_back({"read buffers", batch_bytes, batch_bytes});
+  if (local) needs.push_back({"rows shared with other ranks", 2 * block_bytes()});
+  if (options.cut == Cut::within_samples) needs.push_back({"block index", 8 * catalog().entries()});
+  ranks.together([&] { plan_ = context.budget().plan(needs, context.job().runtime.threads()); });
+
+  if (options.cache && source.worth_caching()) {
+    cache_ = std::make_unique<BlockCache>(context.budget(), my_blocks_, block_bytes());
+  }
+  if (local) ranks.together([&] { exchange_boundary_rows(ranks, *local); });
+}
+
+Dataset::~Dataset() = default;
+
+std::size_t Dataset::block_bytes() const {
+  return std::min<std::uint64_t>(layout_.block_rows(), rows()) * catalog().row_bytes();
+}
+
+std::uint64_t Dataset::cacheable_blocks() const { return cache_ ? cache_->capacity() : 0; }
+bool Dataset::is_cached(std::uint64_t block) const { return cache_ && cache_->find(block); }
+
+Block Dataset::describe(std::uint64_t block) const {
+  const Range range = layout_.rows_of(block);
+  return {block, range.first, range.size(), columns(), catalog().type(), nullptr};
+}
+
+void Dataset::exchange_boundary_rows(Communicator& ranks, Range local) {
+  // A rank's rows before its first block belong to the last block of an earlier rank.
+  const auto first_row = [&](std::uint64_t block) {
+    return block < layout_.blocks() ? layout_.rows_of(block).first : rows();
+  };
+  const std::vector<Range> heads =
+      ranks.gather(Range{local.first, std::min(first_row(my_blocks_.first), local.end)});
+  const Range wanted{local.end, my_blocks_.size() > 0 ? first_row(my_blocks_.end) : local.end};
+  for (int rank = 0; rank < ranks.size(); ++rank) {
+    const Range head = heads[rank];
+    if (head.size() == 0) continue;
+    Bytes bytes(head.size() * catalog().row_bytes());
+    if (rank == ranks.rank()) read_rows(*source_.open(), head, bytes);
+    ranks.broadcast(bytes, rank);
+    if (wanted.contains(head.first)) borrowed_.insert(borrowed_.end(), bytes.begin(), bytes.end());
+  }
+  borrowed_rows_ = wanted;
+}
+
+void Dataset::read_rows(Reader& reader, Range wanted, std::span<std::byte> out) const {
+  const std::size_t row_bytes = catalog().row_bytes();
+  for (std::uint64_t row = wanted.first; row < wanted.end;) {
+    const std::size_t entry = catalog().entry_of_row(row);
+    const Range held = catalog().entry_rows(entry);
+    const Range part{row - held.first, std::min(wanted.end, held.end) - held.first};
+    const std::span<std::byte> target =
+        out.subspan((row - wanted.first) * row_bytes, part.size() * row_bytes);
+    if (borrowed_rows_.contains(row)) {
+      std::copy_n(&borrowed_[(row - borrowed_rows_.first) * row_bytes], target.size(), target.begin());
+    } else {
+      reader.read(entry, part, target);
+      check_values(source_, entry, part, target.data());
+    }
+    row += part.size();
+  }
+}
+
+Block Dataset::load(std::uint64_t index, Reader& reader, std::shared_ptr<Pages>& memory,
+                    std::shared_ptr<Pages>& keep_alive) {
+  Block block = describe(index);
+  keep_alive = cache_ ? cache_->find(index) : nullptr;
+  if (!keep_alive) {
+    const bool keep = cache_ && cache_->wants(index);
+    if (!keep && !memory) memory = std::make_shared<Pages>(block_bytes());
+    keep_alive = keep ? std::make_shared<Pages>(block.bytes()) : memory;
+    read_rows(reader, layout_.rows_of(index), {keep_alive->data(), block.bytes()});
+    if (keep) cache_->keep(index, keep_alive);
+  }
+  block.data = keep_alive->data();
+  return block;
+}
+
+std::vector<double> Dataset::gather_rows(Context& context, std::span<const std::uint64_t> wanted) {
+  std::vector<std::size_t> order(wanted.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::sort(order, {}, [&](std::size_t i) { return wanted[i]; });
+
+  // Each row has one owner and is zero elsewhere, so summing the bit patterns copies it.
+  std::vector<std::int64_t> bits(wanted.size() * columns());
+  const std::unique_ptr<Reader> reader = source_.open();
+  Bytes stored(catalog().row_bytes());
+  for (const std::size_t i : order) {
+    const std::uint64_t index = layout_.block_of(wanted[i]);
+    if (!my_blocks_.contains(index)) continue;
+    context.check_cancelled();
+    Block row = describe(index);
+    const std::shared_ptr<Pages> cached = cache_ ? cache_->find(index) : nullptr;
+    if (!cached) read_rows(*reader, {wanted[i], wanted[i] + 1}, stored);
+    row.data = cached ? cached->data() + (wanted[i] - row.first_row) * stored.size() : stored.data();
+    row.visit([&](const auto* values) {
+      std::transform(values, values + columns(), &bits[i * columns()],
+                     [](double value) { return std::bit_cast<std::int64_t>(value); });
+    });
+  }
+  context.ranks().sum(bits);
+  std::vector<double> values(bits.size());
+  std::ranges::transform(bits, values.begin(),
+                         [](std::int64_t value) { return std::bit_cast<double>(value); });
+  return values;
+}
+
+}  // namespace mixtide::engine

@@ -1,0 +1,136 @@
+#include <mixtide/engine/exact_sums.hpp>
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+
+#include "wide_loops.hpp"
+
+#ifdef __FAST_MATH__
+#error "-ffast-math removes the rounding steps that exact sums are made of"
+#endif
+
+namespace mixtide::engine {
+namespace {
+
+constexpr std::size_t stripe = 256;
+constexpr std::size_t slice = std::size_t{1} << 16;  // Sums in one message: bounds MPI's own buffers.
+constexpr double base = 0x1p32;
+constexpr double largest_digit = 0x1p31;
+
+double scale_of(int place) {
+  return std::bit_cast<double>(static_cast<std::uint64_t>(1023 - ExactSums::digit_bits * place) << 52);
+}
+
+int exponent_of(double x) { return static_cast<int>((std::bit_cast<std::uint64_t>(x) >> 52) & 0x7ff) - 1023; }
+
+/// The lowest place whose digit can hold the term.
+int place_of(double term) {
+  if (!(std::fabs(term) <= 0x1p1022)) throw Error("a sum met a value that is not finite or too large to add");
+  const int place = std::max(exponent_of(term) >> 5, ExactSums::lowest_top_place);
+  return std::fabs(term * scale_of(place)) <= largest_digit ? place : place + 1;
+}
+
+MIXTIDE_WIDE_LOOPS bool all_fit(const double* terms, const double* scales, std::size_t count) {
+  std::int64_t misfits = 0;
+  for (std::size_t i = 0; i < count; ++i) misfits += std::fabs(terms[i] * scales[i]) <= largest_digit ? 0 : 1;
+  return misfits == 0;
+}
+
+/// Adding 1.5 * 2^52 rounds to an integer and leaves it in the low bits.
+inline std::int64_t take_digit(double& rest) {
+  constexpr double shifter = 0x1.8p52;
+  const double shifted = rest + shifter;
+  rest = (rest - (shifted - shifter)) * base;
+  return std::bit_cast<std::int64_t>(shifted) - std::bit_cast<std::int64_t>(shifter);
+}
+
+MIXTIDE_WIDE_LOOPS void add_terms(const double* __restrict terms, const double* __restrict scales,
+                                  std::size_t count, std::int64_t* __restrict high,
+                                  std::int64_t* __restrict middle, std::int64_t* __restrict low) {
+  for (std::size_t i = 0; i < count; ++i) {
+    double rest = terms[i] * scales[i];
+    high[i] += take_digit(rest);
+    middle[i] += take_digit(rest);
+    low[i] += take_digit(rest);
+  }
+}
+
+std::unique_ptr<std::mutex[]> make_locks(std::size_t size) {
+  return std::make_unique<std::mutex[]>(size / stripe + 1);
+}
+
+}  // namespace
+
+ExactSums::ExactSums(std::size_t size) : scales_(size, scale_of(lowest_top_place)), locks_(make_locks(size)) {
+  for (auto& totals : totals_) totals.resize(size);
+}
+
+int ExactSums::top_place(std::size_t index) const { return -exponent_of(scales_[index]) / digit_bits; }
+
+void ExactSums::raise(std::size_t index, int place) {
+  const int steps = place - top_place(index);
+  if (steps <= 0) return;
+  for (int j = digits - 1; j >= 0; --j) totals_[j][index] = j >= steps ? totals_[j - steps][index] : 0;
+  scales_[index] = scale_of(place);
+}
+
+void ExactSums::add(std::size_t first, std::span<const double> terms) {
+  while (!terms.empty()) {
+    const std::size_t count = std::min(terms.size(), stripe - first % stripe);
+    add_to_stripe(first, terms.first(count));
+    first += count;
+    terms = terms.subspan(count);
+  }
+}
+
+void ExactSums::add_to_stripe(std::size_t first, std::span<const double> terms) {
+  const std::lock_guard lock(locks_[first / stripe]);
+  if (!all_fit(terms.data(), &scales_[first], terms.size())) {
+    for (std::size_t i = 0; i < terms.size(); ++i) raise(first + i, place_of(terms[i]));
+  }
+  add_terms(terms.data(), &scales_[first], terms.size(), &totals_[0][first], &totals_[1][first],
+            &totals_[2][first]);
+}
+
+void ExactSums::add_digits(std::size_t index, int place, const std::array<std::int64_t, digits>& totals) {
+  raise(index, place);
+  const auto below = static_cast<std::size_t>(top_place(index) - place);
+  for (std::size_t j = 0; j + below < digits; ++j) totals_[j + below][index] += totals[j];
+}
+
+void ExactSums::merge(const ExactSums& other) {
+  for (std::size_t i = 0; i < size(); ++i) {
+    add_digits(i, other.top_place(i), {other.totals_[0][i], other.totals_[1][i], other.totals_[2][i]});
+  }
+}
+
+void ExactSums::allreduce(Communicator& ranks) {
+  if (ranks.size() == 1) return;
+  std::vector<std::int64_t> message;
+  for (std::size_t first = 0; first < size(); first += slice) {
+    const std::size_t count = std::min(slice, size() - first);
+    message.resize(count);
+    for (std::size_t i = 0; i < count; ++i) message[i] = top_place(first + i);
+    ranks.max(message);
+    for (std::size_t i = 0; i < count; ++i) raise(first + i, static_cast<int>(message[i]));
+
+    message.resize(digits * count);
+    for (std::size_t j = 0; j < digits; ++j) std::copy_n(&totals_[j][first], count, &message[j * count]);
+    ranks.sum(message);
+    for (std::size_t j = 0; j < digits; ++j) std::copy_n(&message[j * count], count, &totals_[j][first]);
+  }
+}
+
+double ExactSums::operator[](std::size_t index) const {
+  __int128_t total = 0;
+  for (const auto& totals : totals_) total = total * (std::int64_t{1} << digit_bits) + totals[index];
+  return static_cast<double>(total) * 0x1p-64 * scale_of(-top_place(index));
+}
+
+void ExactSums::transfer(Archive& archive) {
+  archive(scales_, totals_[0], totals_[1], totals_[2]);
+  if (archive.loading()) locks_ = make_locks(size());
+}
+
+}  // namespace mixtide::engine

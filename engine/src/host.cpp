@@ -1,0 +1,144 @@
+#include <mixtide/engine/host.hpp>
+
+#include <sched.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <cstdlib>
+#include <filesystem>
+#include <fstream>
+#include <limits>
+#include <sstream>
+
+namespace mixtide::engine {
+namespace {
+
+constexpr std::uint64_t unlimited = std::numeric_limits<std::uint64_t>::max();
+
+/// The number after `key` in a file of "key value" lines, or 0.
+std::uint64_t field(const char* file, std::string_view key) {
+  std::ifstream in(file);
+  std::uint64_t value = 0;
+  for (std::string word; in >> word;) {
+    if (word == key && in >> value) return value;
+  }
+  return 0;
+}
+
+/// Number `index` in a cgroup file. No file, "max" and -1 all mean that there is no limit.
+std::uint64_t cgroup_number(const std::filesystem::path& file, int index = 0) {
+  std::ifstream in(file);
+  std::int64_t value = 0;
+  for (int i = 0; i <= index; ++i) in >> value;
+  return in && value > 0 ? static_cast<std::uint64_t>(value) : unlimited;
+}
+
+/// The smallest `limit(folder)` over this process's cgroups and their ancestors, in version 1 and 2.
+template <class Limit>
+std::uint64_t tightest_cgroup(Limit limit) {
+  std::uint64_t tightest = unlimited;
+  std::ifstream groups("/proc/self/cgroup");
+  for (std::string id, controllers, path;
+       std::getline(std::getline(std::getline(groups, id, ':'), controllers, ':'), path);) {
+    std::filesystem::path folder = std::filesystem::path("/sys/fs/cgroup") / controllers;
+    tightest = std::min(tightest, limit(folder));
+    for (const auto& part : std::filesystem::path(path).relative_path()) {
+      tightest = std::min(tightest, limit(folder /= part));
+    }
+  }
+  return tightest;
+}
+
+std::uint64_t cgroup_cores(const std::filesystem::path& folder) {
+  const auto quota = std::min(cgroup_number(folder / "cpu.max"), cgroup_number(folder / "cpu.cfs_quota_us"));
+  const auto period =
+      std::min(cgroup_number(folder / "cpu.max", 1), cgroup_number(folder / "cpu.cfs_period_us"));
+  return quota == unlimited || period == unlimited ? unlimited : (quota + period - 1) / period;
+}
+
+std::uint64_t cgroup_memory(const std::filesystem::path& folder) {
+  return std::min(cgroup_number(folder / "memory.max"), cgroup_number(folder / "memory.limit_in_bytes"));
+}
+
+std::uint64_t environment_count(const char* name) {
+  const char* text = std::getenv(name);
+  const std::uint64_t count = text != nullptr ? std::strtoull(text, nullptr, 10) : 0;
+  return count > 0 ? count : unlimited;
+}
+
+std::string short_name(const std::string& host) { return host.substr(0, host.find('.')); }
+
+/// Collective. The cores that Slurm or Grid Engine granted this job on `host`. NSLOTS is the whole job's; the
+/// "host slots ..." lines of PE_HOSTFILE divide it, and only the first rank's host is sure to have that file.
+std::uint64_t granted_cores(Communicator& ranks, const std::string& host) {
+  std::string table;
+  if (const char* file = std::getenv("PE_HOSTFILE"); file != nullptr && ranks.is_root()) {
+    std::ifstream in(file);
+    std::getline(in, table, '\0');
+  }
+  ranks.share(table);
+  std::uint64_t slots = 0;
+  std::istringstream lines(table);
+  for (std::string line; std::getline(lines, line);) {
+    std::istringstream words(line);
+    std::string name;
+    std::uint64_t count = 0;
+    if (words >> name >> count && short_name(name) == short_name(host)) slots += count;
+  }
+  return std::min(slots > 0 ? slots : environment_count("NSLOTS"), environment_count("SLURM_CPUS_ON_NODE"));
+}
+
+struct Placement {
+  std::array<char, 256> host{};
+  cpu_set_t cores{};
+
+  bool overlaps(const Placement& other) const {
+    cpu_set_t both;
+    CPU_AND(&both, &cores, &other.cores);
+    return CPU_COUNT(&both) > 0;
+  }
+};
+
+}  // namespace
+
+HostShare find_host_share(Communicator& ranks) {
+  Placement mine;
+  gethostname(mine.host.data(), mine.host.size() - 1);
+  sched_getaffinity(0, sizeof mine.cores, &mine.cores);
+
+  HostShare share{.host = mine.host.data(), .ranks_on_host = 0};
+  share.allowed_cores = static_cast<std::size_t>(std::max(CPU_COUNT(&mine.cores), 1));
+  std::size_t on_my_cores = 0;
+  const std::vector<Placement> all = ranks.gather(mine);
+  for (int rank = 0; rank < ranks.size(); ++rank) {
+    if (all[rank].host != mine.host) continue;
+    if (rank == ranks.rank()) share.rank_on_host = share.ranks_on_host;
+    ++share.ranks_on_host;
+    if (rank == ranks.rank() || all[rank].overlaps(mine)) ++on_my_cores;
+  }
+  const std::uint64_t granted = std::min(granted_cores(ranks, share.host), tightest_cgroup(cgroup_cores));
+  share.default_threads =
+      std::max<std::uint64_t>(std::min(share.allowed_cores / on_my_cores, granted / share.ranks_on_host), 1);
+  return share;
+}
+
+std::uint64_t default_memory(const HostShare& share, std::size_t threads) {
+  std::uint64_t limit = std::min(field("/proc/meminfo", "MemTotal:") << 10, tightest_cgroup(cgroup_memory));
+  if (rlimit space{}; getrlimit(RLIMIT_AS, &space) == 0 && space.rlim_cur != RLIM_INFINITY) {
+    // A thread maps a stack and, unless arenas are capped, 64 MiB for the allocator. glibc shares arenas
+    // rather than fail, so they never cost more than half.
+    constexpr std::uint64_t per_thread = std::uint64_t{72} << 20;
+    const std::uint64_t mapped = field("/proc/self/status", "VmSize:") << 10;
+    const std::uint64_t left = space.rlim_cur - std::min<std::uint64_t>(space.rlim_cur, mapped);
+    limit = std::min(limit, left - std::min(left / 2, (threads + 1) * per_thread));
+  }
+  return limit / share.ranks_on_host / 2;
+}
+
+std::uint64_t resident_bytes() { return field("/proc/self/status", "VmRSS:") << 10; }
+std::uint64_t peak_resident_bytes() { return field("/proc/self/status", "VmHWM:") << 10; }
+std::uint64_t bytes_read_by_process() { return field("/proc/self/io", "rchar:"); }
+
+}  // namespace mixtide::engine

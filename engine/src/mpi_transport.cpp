@@ -1,0 +1,115 @@
+#include <algorithm>
+#include <climits>
+#include <cstdlib>
+#include <vector>
+
+#include <mixtide/engine/transport.hpp>
+
+#include "mpi_thread.hpp"
+
+namespace mixtide::engine {
+namespace {
+
+/// Long messages go in pieces, which keeps counts within int and MPI's buffers small.
+template <class Item, class Send>
+void in_pieces(std::span<Item> items, Send send) {
+  constexpr std::size_t piece = (std::size_t{2} << 20) / sizeof(Item);
+  for (std::size_t first = 0; first < items.size(); first += piece) {
+    MpiThread::instance().run([&](MPI_Request* request) {
+      check_mpi(send(&items[first], static_cast<int>(std::min(piece, items.size() - first)), request));
+    });
+  }
+}
+
+class MpiTransport : public Transport {
+ public:
+  /// On the MPI thread. Takes ownership.
+  explicit MpiTransport(MPI_Comm comm) : comm_(comm) {
+    check_mpi(MPI_Comm_rank(comm_, &rank_));
+    check_mpi(MPI_Comm_size(comm_, &size_));
+  }
+  MpiTransport(const MpiTransport&) = delete;
+  MpiTransport& operator=(const MpiTransport&) = delete;
+
+  ~MpiTransport() override {
+    MpiThread::instance().run([this](MPI_Request*) {
+      int ended = 0;
+      MPI_Finalized(&ended);
+      if (ended == 0) MPI_Comm_free(&comm_);
+    });
+  }
+
+  int rank() const override { return rank_; }
+  int size() const override { return size_; }
+
+  void rendezvous(std::span<std::int64_t> values) override {
+    MpiThread::instance().run(
+        [&](MPI_Request* request) {
+          check_mpi(MPI_Iallreduce(MPI_IN_PLACE, values.data(), static_cast<int>(values.size()), MPI_INT64_T,
+                                   MPI_SUM, comm_, request));
+        },
+        MpiThread::Wait::patient);
+  }
+
+  void allreduce(std::span<std::int64_t> values, Reduction reduction) override {
+    in_pieces(values, [&](std::int64_t* piece, int count, MPI_Request* request) {
+      return MPI_Iallreduce(MPI_IN_PLACE, piece, count, MPI_INT64_T,
+                            reduction == Reduction::sum ? MPI_SUM : MPI_MAX, comm_, request);
+    });
+  }
+
+  void broadcast(std::span<std::byte> bytes, int root) override {
+    in_pieces(bytes, [&](std::byte* piece, int count, MPI_Request* request) {
+      return MPI_Ibcast(piece, count, MPI_BYTE, root, comm_, request);
+    });
+  }
+
+  void allgather(std::span<const std::byte> mine, std::span<const std::int64_t> sizes,
+                 std::span<std::byte> all) override {
+    if (all.size() > INT_MAX) throw Error("ranks tried to gather more than 2 GiB in one message");
+    std::vector<int> counts;
+    std::vector<int> offsets;
+    for (const std::int64_t size : sizes) {
+      offsets.push_back(counts.empty() ? 0 : offsets.back() + counts.back());
+      counts.push_back(static_cast<int>(size));
+    }
+    MpiThread::instance().run([&](MPI_Request* request) {
+      check_mpi(MPI_Iallgatherv(mine.data(), counts[rank_], MPI_BYTE, all.data(), counts.data(),
+                                offsets.data(), MPI_BYTE, comm_, request));
+    });
+  }
+
+  std::unique_ptr<Transport> subgroup(bool member) override { return split(comm_, member); }
+
+  void on_mpi_thread(const std::function<void(int)>& call) override {
+    MpiThread::instance().run([&](MPI_Request*) { call(static_cast<int>(MPI_Comm_c2f(comm_))); });
+  }
+
+  static std::unique_ptr<Transport> split(MPI_Comm parent, bool member) {
+    std::unique_ptr<Transport> group;
+    MpiThread::instance().run([&](MPI_Request*) {
+      MPI_Comm comm = MPI_COMM_NULL;
+      check_mpi(MPI_Comm_split(parent, member ? 0 : MPI_UNDEFINED, 0, &comm));
+      if (member) group = std::make_unique<MpiTransport>(comm);
+    });
+    return group;
+  }
+
+ private:
+  MPI_Comm comm_;
+  int rank_ = 0;
+  int size_ = 1;
+};
+
+}  // namespace
+
+bool started_by_launcher() {
+  // Set by Open MPI's mpirun, by PMIx launchers such as srun --mpi=pmix, and by MPICH's and Intel's.
+  const auto names = {"OMPI_COMM_WORLD_SIZE", "PMIX_RANK", "PMI_RANK"};
+  return std::any_of(names.begin(), names.end(),
+                     [](const char* name) { return std::getenv(name) != nullptr; });
+}
+
+std::unique_ptr<Transport> mpi_world() { return MpiTransport::split(MPI_COMM_WORLD, true); }
+
+}  // namespace mixtide::engine
