@@ -14,6 +14,7 @@ include(cmake/Cuda.cmake)
 
 add_subdirectory(engine)
 add_subdirectory(algorithms)
+add_subdirectory(io)
 add_subdirectory(gpu)
 
 if(MIXTIDE_TESTS)

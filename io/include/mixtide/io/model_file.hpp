@@ -1,0 +1,32 @@
+#pragma once
+
+#include <cstddef>
+#include <filesystem>
+#include <variant>
+
+#include <mixtide/engine/budget.hpp>
+#include <mixtide/io/output_file.hpp>
+#include <mixtide/model.hpp>
+
+/// Nothing here is collective. Shapes are checked; values are not.
+namespace mixtide::io {
+
+inline constexpr int model_format_version = 1;
+
+/// Equal models give equal bytes.
+void write_model(const Model& model, const OutputFile& output);
+
+/// What write_model() holds besides the model.
+engine::Need model_writing_need(std::size_t components, std::size_t columns);
+
+/// A file that write_model() wrote.
+Model read_model(const std::filesystem::path& file);
+
+/// K x D centroids, or a mixture.
+using StartingModel = std::variant<Matrix, GmmModel>;
+
+/// A model file, a GMM file of Bob's, an HDF5 file with just a model's datasets, or a K x D array in any data
+/// format. A mixture comes without history or provenance.
+StartingModel read_start(const std::filesystem::path& file);
+
+}  // namespace mixtide::io

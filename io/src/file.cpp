@@ -1,0 +1,69 @@
+#include "file.hpp"
+
+#include <fcntl.h>
+#include <fmt/format.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <system_error>
+
+namespace mixtide::io {
+
+Descriptor::~Descriptor() {
+  if (number_ >= 0) ::close(number_);
+}
+
+// Without O_NONBLOCK, opening a pipe would wait for a writer.
+File::File(std::filesystem::path path)
+    : path_(std::move(path)), descriptor_(::open(path_.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK)) {
+  struct stat status = {};
+  if (descriptor_.get() < 0 || ::fstat(descriptor_.get(), &status) != 0) {
+    throw Error(errno == ENOENT ? "no such file" : "cannot open it: " + system_message());
+  }
+  if (S_ISDIR(status.st_mode)) throw Error("it is a folder, not a file");
+  if (!S_ISREG(status.st_mode)) throw Error("it is a pipe or a device; save its contents to a file");
+  size_ = static_cast<std::uint64_t>(status.st_size);
+}
+
+void File::read(std::uint64_t offset, std::span<std::byte> out) const {
+  while (!out.empty()) {
+    const ssize_t count = ::pread(descriptor_.get(), out.data(), out.size(), static_cast<off_t>(offset));
+    if (count < 0 && errno == EINTR) continue;
+    if (count < 0) throw Error("cannot read it: " + system_message());
+    if (count == 0) throw Error(fmt::format("it is truncated: there is no byte {}", offset));
+    offset += static_cast<std::uint64_t>(count);
+    out = out.subspan(static_cast<std::size_t>(count));
+  }
+}
+
+std::string File::text(std::uint64_t offset, std::size_t count) const {
+  std::string text(std::min<std::uint64_t>(count, size_ - std::min(offset, size_)), '\0');
+  read(offset, std::as_writable_bytes(std::span(text)));
+  return text;
+}
+
+void File::require_bytes(std::uint64_t offset, std::uint64_t count) const {
+  if (offset <= size_ && count <= size_ - offset) return;
+  throw Error(fmt::format("it is truncated: it has {} bytes, but its header calls for {}; copy it again",
+                          size_, offset + count));
+}
+
+std::string system_message() { return std::generic_category().message(errno); }
+
+void make_folders(const std::filesystem::path& folder) {
+  std::error_code error;
+  std::filesystem::create_directories(folder, error);
+  if (error) throw Error(fmt::format("cannot make the folder {}: {}", folder.string(), error.message()));
+}
+
+void require_known_version(std::int64_t version, std::int64_t newest) {
+  if (version < 1) throw Error(fmt::format("it is damaged: its format version is {}", version));
+  if (version > newest) {
+    throw Error(fmt::format("it has format version {}, but this mixtide reads up to {}; use a newer mixtide",
+                            version, newest));
+  }
+}
+
+}  // namespace mixtide::io
