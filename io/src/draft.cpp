@@ -135,4 +135,10 @@ void OutputFile::write(std::span<const std::byte> bytes) const {
   draft.commit();
 }
 
+void OutputFile::write_in_pieces(const std::function<void(const Append&)>& produce) const {
+  Draft draft(path_);
+  produce([&](std::string_view text) { draft.append(std::as_bytes(std::span(text))); });
+  draft.commit();
+}
+
 }  // namespace mixtide::io

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <filesystem>
+#include <functional>
 #include <span>
 #include <string_view>
 
@@ -19,6 +20,10 @@ class OutputFile {
   /// Replaces the contents, or throws and leaves them as they were.
   void write(std::span<const std::byte> bytes) const;
   void write(std::string_view text) const { write(std::as_bytes(std::span(text))); }
+
+  using Append = std::function<void(std::string_view)>;
+  /// The same, for contents too large to hold at once.
+  void write_in_pieces(const std::function<void(const Append&)>& produce) const;
 
  private:
   std::filesystem::path path_;
