@@ -1,3 +1,9 @@
 # The plain model types are a target of their own, so that io can use them and nothing else of this folder.
 add_library(mixtide_model INTERFACE)
 target_include_directories(mixtide_model INTERFACE model/include)
+
+add_library(mixtide_algorithms STATIC
+  src/frame.cpp
+  src/portable_math.cpp)
+target_include_directories(mixtide_algorithms PUBLIC include PRIVATE .)
+target_link_libraries(mixtide_algorithms PUBLIC mixtide_engine mixtide_model PRIVATE fmt::fmt hwy::hwy)

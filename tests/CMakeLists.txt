@@ -1,8 +1,9 @@
 find_package(GTest REQUIRED)
 
-add_library(mixtide_test_support STATIC support/scratch.cpp support/thread_ranks.cpp)
+add_library(mixtide_test_support STATIC
+  support/oracle.cpp support/scratch.cpp support/synthetic.cpp support/thread_ranks.cpp)
 target_include_directories(mixtide_test_support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
-target_link_libraries(mixtide_test_support PUBLIC mixtide_engine GTest::gmock GTest::gtest)
+target_link_libraries(mixtide_test_support PUBLIC mixtide_engine mixtide_model GTest::gmock GTest::gtest)
 
 include(GoogleTest)
 
