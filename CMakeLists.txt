@@ -16,6 +16,7 @@ add_subdirectory(engine)
 add_subdirectory(algorithms)
 add_subdirectory(io)
 add_subdirectory(gpu)
+add_subdirectory(app)
 
 if(MIXTIDE_TESTS)
   enable_testing()

@@ -16,3 +16,6 @@ pkg_check_modules(codecs REQUIRED IMPORTED_TARGET libdeflate liblzf libxxhash)
 # libcsv comes with neither a CMake nor a pkg-config file.
 find_path(LIBCSV_INCLUDE_DIR csv.h REQUIRED)
 find_library(LIBCSV_LIBRARY csv REQUIRED)
+
+find_package(nlohmann_json REQUIRED)
+find_package(Boost CONFIG REQUIRED COMPONENTS program_options)

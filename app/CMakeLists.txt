@@ -1,0 +1,49 @@
+add_library(mixtide_app STATIC
+  src/call.cpp
+  src/custom_pass.cpp
+  src/data.cpp
+  src/device.cpp
+  src/outputs.cpp
+  src/predict.cpp
+  src/provenance.cpp
+  src/resources.cpp
+  src/scan.cpp
+  src/session.cpp
+  src/trace_file.cpp
+  src/train.cpp)
+target_include_directories(mixtide_app PUBLIC include ../algorithms/include)
+target_compile_definitions(mixtide_app PRIVATE MIXTIDE_VERSION="${PROJECT_VERSION}")
+target_link_libraries(mixtide_app
+  PUBLIC mixtide_engine $<TARGET_NAME_IF_EXISTS:mixtide_algorithms> mixtide_io
+  PRIVATE fmt::fmt nlohmann_json::nlohmann_json)
+
+# All of the command line but main(), so that tests can reach it.
+add_library(mixtide_cli STATIC
+  cli/commands/gmm.cpp
+  cli/commands/info.cpp
+  cli/commands/kmeans.cpp
+  cli/commands/mock.cpp
+  cli/commands/predict.cpp
+  cli/commands/scan.cpp
+  cli/display.cpp
+  cli/figures.cpp
+  cli/parser.cpp
+  cli/program.cpp
+  cli/shared_options.cpp
+  cli/signals.cpp
+  cli/values.cpp)
+target_link_libraries(mixtide_cli
+  PUBLIC mixtide_app
+  PRIVATE Boost::program_options fmt::fmt nlohmann_json::nlohmann_json)
+
+# Neither holds a hot loop.
+foreach(target mixtide_app mixtide_cli)
+  target_compile_options(${target} PRIVATE $<$<AND:$<COMPILE_LANGUAGE:CXX>,$<CONFIG:Release>>:-O1>)
+endforeach()
+
+if(NOT EXISTS ${PROJECT_SOURCE_DIR}/app/cli/linked)
+  return()
+endif()
+add_executable(mixtide_program cli/main.cpp)
+set_target_properties(mixtide_program PROPERTIES OUTPUT_NAME mixtide)
+target_link_libraries(mixtide_program PRIVATE mixtide_cli)

@@ -1,0 +1,40 @@
+#include "../shared_options.hpp"
+
+namespace mixtide::cli {
+namespace {
+
+class KMeansCommand : public Command {
+ public:
+  void declare(Parser& parser, Settings& settings) override {
+    declare_training<KMeansOptions, KMeansInit>(parser, settings, options_,
+                                                {{"scalable", KMeansInit::scalable},
+                                                 {"kmeans++", KMeansInit::plus_plus},
+                                                 {"random", KMeansInit::random}},
+                                                "Stop when inertia falls by a smaller fraction");
+    parser.choice({"precision", "", "Has no effect: k-means always gives the double-precision result"},
+                  precision_, precisions);
+    declare_input_and_running(parser, settings);
+  }
+
+  Figures run(Session& session, Settings& settings) override {
+    require_training_options(settings, options_.components);
+    if (precision_) settings.run.observer->message(Severity::note, "--precision has no effect on k-means");
+    if (!settings.run.model_file.empty()) {
+      Start start = session.load_start(settings.run.model_file);
+      auto* mixture = std::get_if<GmmModel>(&start);
+      options_.init = std::move(mixture != nullptr ? mixture->means : std::get<Matrix>(start));
+    }
+    const auto trained = session.train_kmeans({settings.files}, std::move(options_), settings.run);
+    return settings.run.dry_run ? plan_figures(trained.report) : training_figures(trained);
+  }
+
+ private:
+  KMeansOptions options_;
+  std::optional<Precision> precision_;
+};
+
+}  // namespace
+
+std::unique_ptr<Command> make_kmeans_command() { return std::make_unique<KMeansCommand>(); }
+
+}  // namespace mixtide::cli

@@ -1,0 +1,131 @@
+#include "figures.hpp"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <cmath>
+#include <nlohmann/json.hpp>
+
+#include <mixtide/engine/budget.hpp>
+
+namespace mixtide::cli {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+struct AsJson {
+  template <class Value>
+  Json operator()(const Value& value) const {
+    return value;
+  }
+  Json operator()(Figures::Bytes bytes) const { return bytes.count; }
+  Json operator()(const std::vector<Reservation>& reservations) const {
+    Json list = Json::array();
+    for (const Reservation& one : reservations) list.push_back({{"name", one.name}, {"bytes", one.bytes}});
+    return list;
+  }
+};
+
+struct AsText {
+  std::string operator()(bool value) const { return value ? "yes" : "no"; }
+  std::string operator()(std::uint64_t value) const { return std::to_string(value); }
+  std::string operator()(double value) const { return fmt::format("{:.10g}", value); }
+  std::string operator()(Figures::Bytes bytes) const { return engine::format_bytes(bytes.count); }
+  std::string operator()(const std::string& text) const { return text; }
+  std::string operator()(const std::vector<double>& list) const {
+    return fmt::format("{:.6g}", fmt::join(list, " "));
+  }
+  std::string operator()(const std::vector<std::string>& list) const {
+    return fmt::format("{}", fmt::join(list, ", "));
+  }
+  std::string operator()(const std::vector<Reservation>& reservations) const {
+    std::string lines;
+    std::uint64_t total = 0;
+    for (const Reservation& one : reservations) {
+      lines += fmt::format("\n  {:>9}  {}", engine::format_bytes(one.bytes), one.name);
+      total += one.bytes;
+    }
+    return engine::format_bytes(total) + lines;
+  }
+  std::string operator()(const Provenance& provenance) const {
+    std::string lines = provenance.empty() ? "none" : "";
+    for (const auto& [name, value] : provenance) lines += fmt::format("\n  {} = {}", name, value);
+    return lines;
+  }
+};
+
+/// "peak_memory_bytes" reads "peak memory", since the value brings its own unit.
+std::string label(std::string key) {
+  if (key.ends_with("_bytes")) key.resize(key.rfind('_'));
+  std::replace(key.begin(), key.end(), '_', ' ');
+  return key;
+}
+
+void add_placement(Figures& figures, const Report& report) {
+  figures.add("device", report.device);
+  figures.add("ranks", report.ranks);
+  figures.add("threads", report.threads);
+}
+
+}  // namespace
+
+std::string Figures::json() const {
+  Json object = Json::object();
+  for (const Item& item : items_) object[item.key] = std::visit(AsJson(), item.value);
+  // Paths need not be UTF-8.
+  return object.dump(-1, ' ', false, Json::error_handler_t::replace) + "\n";
+}
+
+std::string Figures::text() const {
+  std::size_t width = 0;
+  for (const Item& item : items_) width = std::max(width, item.in_text ? label(item.key).size() : 0);
+  std::string lines;
+  for (const Item& item : items_) {
+    if (item.in_text)
+      lines += fmt::format("{:<{}}  {}\n", label(item.key), width, std::visit(AsText(), item.value));
+  }
+  return lines;
+}
+
+Figures shape_figures(const Report& report) {
+  Figures figures;
+  figures.add("samples", report.samples);
+  figures.add("rows", report.rows);
+  figures.add("columns", report.columns);
+  return figures;
+}
+
+Figures plan_figures(const Report& report) {
+  Figures figures = shape_figures(report);
+  figures.add("blocks", report.blocks);
+  figures.add("block_rows", report.block_rows);
+  add_placement(figures, report);
+  figures.add("stages", report.stages);
+  figures.add("memory_bytes", Figures::Bytes{report.memory});
+  figures.add("reservations", report.reservations);
+  figures.add("cached_fraction", report.cached_fraction);
+  figures.add_detail("peak_memory_bytes", report.peak_memory_bytes);
+  figures.add_detail("bytes_read", report.bytes_read);
+  return figures;
+}
+
+void add_costs(Figures& figures, const Report& report) {
+  add_placement(figures, report);
+  figures.add("peak_memory_bytes", Figures::Bytes{report.peak_memory_bytes});
+  figures.add("bytes_read", Figures::Bytes{report.bytes_read});
+  figures.add("seconds", std::round(report.seconds * 1e3) / 1e3);
+}
+
+void add_score(Figures& figures, const KMeansModel& /*model*/, double score, const Report& /*report*/) {
+  figures.add("inertia", score);
+}
+
+void add_score(Figures& figures, const GmmModel& model, double score, const Report& report) {
+  const Criteria criteria = information_criteria(model, score, report.rows);
+  figures.add("log_likelihood", score);
+  figures.add("bic", criteria.bic);
+  figures.add("aic", criteria.aic);
+}
+
+}  // namespace mixtide::cli

@@ -1,0 +1,63 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <utility>
+#include <variant>
+#include <vector>
+
+#include <mixtide/mixtide.hpp>
+
+namespace mixtide::cli {
+
+/// The results of a command, in order, as one JSON object or as aligned lines for people.
+class Figures {
+ public:
+  struct Bytes {
+    std::uint64_t count = 0;
+  };
+  using Value = std::variant<bool, std::uint64_t, double, Bytes, std::string, std::vector<double>,
+                             std::vector<std::string>, std::vector<Reservation>, Provenance>;
+
+  void add(std::string key, Value value) { items_.push_back({std::move(key), std::move(value), true}); }
+  /// For scripts only.
+  void add_detail(std::string key, Value value) {
+    items_.push_back({std::move(key), std::move(value), false});
+  }
+
+  std::string json() const;
+  std::string text() const;
+
+ private:
+  struct Item {
+    std::string key;
+    Value value;
+    bool in_text;
+  };
+  std::vector<Item> items_;
+};
+
+/// Samples, rows and columns.
+Figures shape_figures(const Report& report);
+/// What --dry-run prints.
+Figures plan_figures(const Report& report);
+/// Where the job ran and what it cost.
+void add_costs(Figures& figures, const Report& report);
+/// The inertia, or the log-likelihood and the criteria that follow from it.
+void add_score(Figures& figures, const KMeansModel& model, double score, const Report& report);
+void add_score(Figures& figures, const GmmModel& model, double score, const Report& report);
+
+template <class Kind>
+Figures training_figures(const Trained<Kind>& trained) {
+  Figures figures = shape_figures(trained.report);
+  figures.add("components", trained.components);
+  figures.add("iterations", trained.iterations);
+  figures.add("converged", trained.converged);
+  figures.add("reseeded", trained.reseeded);
+  add_score(figures, trained.model, trained.score, trained.report);
+  figures.add_detail("iteration_seconds", trained.iteration_seconds);
+  add_costs(figures, trained.report);
+  return figures;
+}
+
+}  // namespace mixtide::cli

@@ -1,0 +1,22 @@
+#include <malloc.h>
+
+#include <cstdio>
+#include <exception>
+
+#include "program.hpp"
+#include "signals.hpp"
+
+int main(int argc, char** argv) {
+  // Each arena maps 64 MiB, which counts against h_vmem, and keeps what is freed in it. A fixed threshold
+  // stops glibc from moving ever larger blocks to the heap, where freeing them would not lower resident
+  // memory.
+  mallopt(M_ARENA_MAX, 2);
+  mallopt(M_MMAP_THRESHOLD, 2 << 20);
+  try {
+    const mixtide::cli::StopSignals signals;
+    return mixtide::cli::run_program({argv + 1, argv + argc}, signals.token());
+  } catch (const std::exception& error) {
+    std::fprintf(stderr, "mixtide: error: cannot start: %s\n", error.what());
+    return mixtide::cli::Status::failed;
+  }
+}

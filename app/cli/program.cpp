@@ -1,0 +1,151 @@
+#include "program.hpp"
+
+#include <fmt/format.h>
+
+#include <array>
+#include <cerrno>
+#include <cstdio>
+#include <new>
+#include <system_error>
+
+#include <mixtide/engine/communicator.hpp>
+
+#include "command.hpp"
+#include "display.hpp"
+
+namespace mixtide::cli {
+namespace {
+
+struct CommandEntry {
+  std::string_view name;
+  std::string_view usage;
+  std::string_view summary;
+  std::string_view example;
+  std::unique_ptr<Command> (*make)();
+};
+
+constexpr std::array commands{
+    CommandEntry{"mock", "DIR", "Write a seeded mock speaker data set", "data --speakers 20",
+                 make_mock_command},
+    CommandEntry{"scan", "INPUT...", "Describe data from its headers", "data/train.csv --stats",
+                 make_scan_command},
+    CommandEntry{"kmeans", "INPUT... -k K -o MODEL", "Train k-means", "data/train.csv -k 64 -o centroids.h5",
+                 make_kmeans_command},
+    CommandEntry{"gmm", "INPUT... -k K -o MODEL", "Train a Gaussian mixture",
+                 "data/train.csv -k 256 --memory 512M -o ubm.h5", make_gmm_command},
+    CommandEntry{"predict", "MODEL INPUT...", "Score data with a model",
+                 "ubm.h5 data/probe.csv --posteriors 5 -o scores.h5", make_predict_command},
+    CommandEntry{"info", "MODEL", "Describe a model", "ubm.h5", make_info_command},
+};
+
+std::string overview() {
+  std::string text =
+      "Train k-means and Gaussian mixtures on data larger than memory, alone or under mpirun.\n\n"
+      "Usage: mixtide COMMAND [OPTIONS]\n\n";
+  for (const CommandEntry& entry : commands) text += fmt::format("  {:<10}{}\n", entry.name, entry.summary);
+  return text +
+         "\n'mixtide COMMAND --help' lists a command's options; 'mixtide --version' prints the version.\n\n"
+         "Example:\n  mixtide mock data\n  mpirun -np 2 mixtide gmm data/train.csv -k 64 -o ubm.h5\n";
+}
+
+const CommandEntry& find_command(const std::string& name) {
+  std::vector<std::string> names{"--help", "--version"};
+  for (const CommandEntry& entry : commands) {
+    if (entry.name == name) return entry;
+    names.emplace_back(entry.name);
+  }
+  throw UsageError(fmt::format("unknown command '{}'.{}", name, suggestion(name, names)));
+}
+
+void write_results(const std::string& text) {
+  if (std::fwrite(text.data(), 1, text.size(), stdout) != text.size() || std::fflush(stdout) != 0) {
+    throw Error("cannot write to standard output: " + std::generic_category().message(errno));
+  }
+}
+
+class Program {
+ public:
+  explicit Program(const std::stop_token& stop) {
+    settings_.run.stop = stop;
+    settings_.run.observer = &display_;
+  }
+
+  int run(const std::vector<std::string>& arguments) {
+    int status = done;
+    try {
+      world_.duplicate().together([&] {
+        const std::string results = dispatch(arguments);
+        display_.clear();
+        if (world_.is_root()) write_results(results);
+      });
+    } catch (const Stopped& error) {
+      status = complain(stopped, error.what());
+    } catch (const UsageError& error) {
+      status = complain(wrong_usage, fmt::format("{}\nSee '{} --help'.", error.what(), invoked_));
+    } catch (const std::bad_alloc&) {
+      status =
+          complain(failed,
+                   "the system refused more memory. Set --memory below what is free, use fewer --threads, "
+                   "or raise the process's limit (ulimit -v, h_vmem).");
+    } catch (const std::exception& error) {
+      status = complain(failed, error.what());
+    }
+    // A launcher kills the other ranks once one fails, so none may leave before the first has printed.
+    return static_cast<int>(world_.max(status));
+  }
+
+ private:
+  /// Returns what belongs on standard output.
+  std::string dispatch(const std::vector<std::string>& arguments) {
+    if (arguments.empty()) throw UsageError("a command is missing");
+    const std::string& first = arguments.front();
+    if (first == "--version") return fmt::format("mixtide {}\n", version());
+    if (first == "help" && arguments.size() > 1) return run_command(find_command(arguments[1]), {"--help"});
+    if (first == "--help" || first == "-h" || first == "help") return overview();
+    return run_command(find_command(first), {arguments.begin() + 1, arguments.end()});
+  }
+
+  std::string run_command(const CommandEntry& entry, const std::vector<std::string>& arguments) {
+    invoked_ = fmt::format("mixtide {}", entry.name);
+    const std::unique_ptr<Command> command = entry.make();
+    Parser parser;
+    command->declare(parser, settings_);
+    parser.section("Output");
+    parser.flag("json", "Print the results as one JSON object", json_);
+    parser.flag("quiet", "Show no progress; only warnings and errors", quiet_);
+    parser.flag("verbose", "Show more detail", verbose_);
+    if (!parser.parse(arguments)) {
+      return fmt::format("{}.\n\nUsage: {} {} [OPTIONS]\n{}\nExample:\n  {} {}\n", entry.summary, invoked_,
+                         entry.usage, parser.help(), invoked_, entry.example);
+    }
+    if (quiet_ && verbose_) throw UsageError("--quiet and --verbose contradict each other");
+    if (quiet_ || verbose_) display_.show_from(quiet_ ? Severity::warning : Severity::detail);
+
+    Session session(settings_.session);
+    const Figures figures = command->run(session, settings_);
+    return json_ ? figures.json() : figures.text();
+  }
+
+  Status complain(Status status, std::string_view message) {
+    display_.clear();
+    screen_.write(fmt::format("mixtide: {}{}\n", status == stopped ? "" : "error: ", message));
+    return status;
+  }
+
+  engine::Communicator world_ = engine::Communicator::world();
+  Screen screen_ = world_.is_root() ? standard_error() : Screen();
+  Display display_{screen_};
+  Settings settings_;
+  std::string invoked_ = "mixtide";
+  bool json_ = false;
+  bool quiet_ = false;
+  bool verbose_ = false;
+};
+
+}  // namespace
+
+int run_program(const std::vector<std::string>& arguments, const std::stop_token& stop) {
+  return Program(stop).run(arguments);
+}
+
+}  // namespace mixtide::cli

@@ -1,0 +1,59 @@
+#include "shared_options.hpp"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <mixtide/io/inputs.hpp>
+
+namespace mixtide::cli {
+
+void declare_input_and_running(Parser& parser, Settings& settings) {
+  Files& files = settings.files;
+  parser.operands("INPUT", files.paths);
+  parser.section(
+      "Input (a data file, a folder of them, or a list: one path a line, or CSV with a path column)");
+  parser.path({"root", "DIR", "A listed file is DIR/path + EXT", "the list's folder"}, files.root);
+  parser.text({"extension", "EXT", "Appended to every listed path"}, files.extension);
+  parser.text(
+      {"dataset", "NAME", "The array inside each file; * matches many", "the only one, 'array' or 'data'"},
+      files.dataset);
+  const std::vector<std::string> formats = io::input_formats();
+  parser.add({"format", "NAME", fmt::format("What INPUT is: {}", fmt::join(formats, ", ")),
+              "told from its contents"},
+             [&files, formats](const std::string& flag, const std::string& text) {
+               files.format = formats[parse_word(flag, text, formats)];
+             });
+
+  SessionOptions& session = settings.session;
+  parser.section("Running");
+  parser.add({"memory", "SIZE", "Cap on each rank's peak resident memory, such as 512M", "half of its share"},
+             [&session](const std::string& flag, const std::string& text) {
+               session.memory = parse_size(flag, text);
+             });
+  parser.count({"threads", "N", "Per rank", "its share of the cores"}, session.threads, {1, limits::threads});
+  parser.choice({"device", "", "Where to compute"}, session.device,
+                {{"auto", DeviceChoice::automatic}, {"cpu", DeviceChoice::cpu}, {"gpu", DeviceChoice::gpu}});
+  parser.flag("dry-run", "Show the plan and its memory; read no rows", settings.run.dry_run);
+  parser.path({"graph", "FILE.dot", "Write the task graph"}, settings.run.graph);
+  parser.path({"trace", "FILE.json", "Write a timeline for Perfetto"}, settings.run.trace);
+}
+
+std::filesystem::path start_file(const std::string& text, const std::vector<std::string>& methods) {
+  // The spelling alone decides, because ranks may see different files and must not disagree here.
+  if (text.find_first_of("./") == std::string::npos) {
+    throw UsageError(fmt::format("--init takes {} or a path with a dot or a slash in it, not '{}'.{}",
+                                 fmt::join(methods, ", "), text, suggestion(text, methods)));
+  }
+  return text;
+}
+
+void require_training_options(const Settings& settings, std::size_t components) {
+  if (components == 0 && settings.run.model_file.empty()) {
+    throw UsageError("-k is missing: give the number of components, or --init FILE");
+  }
+  if (settings.run.output.empty() && !settings.run.dry_run) {
+    throw UsageError("-o is missing: give the file to save the model in");
+  }
+}
+
+}  // namespace mixtide::cli

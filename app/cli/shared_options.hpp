@@ -1,0 +1,59 @@
+#pragma once
+
+#include <algorithm>
+#include <filesystem>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "command.hpp"
+
+/// Groups of options that several commands take.
+namespace mixtide::cli {
+
+template <class Value>
+using Choices = std::vector<std::pair<std::string, Value>>;
+
+/// INPUT... and how to read it; then memory, threads, device, and ways to see the plan.
+void declare_input_and_running(Parser& parser, Settings& settings);
+
+inline const Choices<Precision> precisions{{"single", Precision::float32}, {"double", Precision::float64}};
+
+/// Throws a UsageError that lists `methods` unless `text` could be a file.
+std::filesystem::path start_file(const std::string& text, const std::vector<std::string>& methods);
+
+/// Declares what k-means and mixtures share. The first of `methods` is the default start; if --init names a
+/// file instead, that becomes RunOptions::model_file.
+template <class Options, class Method>
+void declare_training(Parser& parser, Settings& settings, Options& options, const Choices<Method>& methods,
+                      const std::string& tolerance_help) {
+  std::vector<std::string> names;
+  std::string listed;
+  for (const auto& method : methods) listed += names.emplace_back(method.first) + "|";
+
+  parser.section("Training");
+  parser.count({"components,k", "K", "How many; optional when --init is a file"}, options.components,
+               {1, limits::components});
+  parser.path({"output,o", "MODEL", "Where to save the model"}, settings.run.output);
+  parser.add({"init", listed + "FILE", "How to start; FILE is a model or a K x D array", names.front()},
+             [&settings, &options, methods, names](const std::string& /*flag*/, const std::string& text) {
+               const auto name = std::find(names.begin(), names.end(), lower_case(text));
+               if (name == names.end()) {
+                 settings.run.model_file = start_file(text, names);
+               } else {
+                 options.init = methods[name - names.begin()].second;
+               }
+             });
+  parser.count({"iterations", "N", "At most this many updates"}, options.iterations);
+  parser.number({"tolerance", "T", tolerance_help + "; 0 runs all iterations"}, options.tolerance);
+  parser.choice({"starved", "", "What becomes of a component without rows"}, options.starved,
+                {{"reseed", Starved::reseed}, {"keep", Starved::keep}});
+  parser.count({"restarts", "N", "Train from this many starts and keep the best"}, options.restarts,
+               {1, limits::restarts});
+  parser.count({"seed", "N", "For all random choices"}, options.seed);
+}
+
+/// Throws UsageError if a training command lacks its output, or both -k and a start file.
+void require_training_options(const Settings& settings, std::size_t components);
+
+}  // namespace mixtide::cli

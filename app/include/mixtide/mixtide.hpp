@@ -1,0 +1,210 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <memory>
+#include <optional>
+#include <stop_token>
+#include <string>
+#include <string_view>
+#include <variant>
+#include <vector>
+
+#include <mixtide/error.hpp>
+#include <mixtide/limits.hpp>
+#include <mixtide/model.hpp>
+#include <mixtide/observer.hpp>
+#include <mixtide/training.hpp>
+
+/// Later releases add fields to the ends of these structures, so set fields by name.
+namespace mixtide {
+
+/// "major.minor.patch".
+std::string_view version();
+
+enum class ValueType { float32, float64 };
+
+/// Data files, folders of them, and lists of them, which every rank can read.
+struct Files {
+  std::vector<std::filesystem::path> paths;
+  std::filesystem::path root = {};  ///< Of listed files; by default the list's folder.
+  std::string extension = {};       ///< Appended to listed files.
+  std::string dataset = {};         ///< The array within each file; `*` matches many.
+  std::string format = {};          ///< Overrides the guess.
+};
+
+/// Dense, row-major values that the caller keeps alive and unchanged during the call.
+struct Array {
+  std::variant<const float*, const double*> values;
+  std::uint64_t rows = 0;
+  std::size_t columns = 0;
+  /// False if every rank passes the same whole array; true if each passes its own rows, in rank order.
+  bool local = false;
+};
+
+struct Input {
+  std::variant<Files, Array> source;
+};
+
+enum class DeviceChoice { automatic, cpu, gpu };
+
+/// What SessionOptions::memory caps.
+enum class MemoryScope {
+  session,  ///< What the session adds to the process.
+  process   ///< The peak resident memory of a process that does nothing else.
+};
+
+struct SessionOptions {
+  std::uint64_t memory = 0;  ///< Bytes per rank; 0 for half of its share of the tightest limit.
+  std::size_t threads = 0;   ///< Per rank; 0 for its share of the cores.
+  MemoryScope memory_scope = MemoryScope::session;
+  DeviceChoice device = DeviceChoice::automatic;
+};
+
+/// How one call runs. None of this changes its result.
+struct RunOptions {
+  Observer* observer = nullptr;
+  std::stop_token stop = {};  ///< A request on any rank makes all throw Stopped.
+  bool dry_run = false;       ///< Plans, reading no rows and writing no `output`; only the Report is filled.
+  std::filesystem::path output = {};  ///< For the model or the predictions.
+  std::filesystem::path graph = {};   ///< For the stages, in Graphviz's language.
+  std::filesystem::path trace = {};   ///< For a timeline of all ranks, in Chrome's trace format.
+  /// Where the given model or start was read from: named in messages, and guarded like the inputs.
+  std::filesystem::path model_file = {};
+};
+
+struct Reservation {
+  std::string name;
+  std::uint64_t bytes = 0;
+};
+
+/// The plan of a call and what it cost; the same on every rank.
+struct Report {
+  std::uint64_t samples = 0;
+  std::uint64_t rows = 0;
+  std::size_t columns = 0;
+  std::uint64_t blocks = 0;
+  std::size_t block_rows = 0;
+
+  std::size_t ranks = 1;
+  std::size_t threads = 1;  ///< The most on any rank.
+  std::string device;
+  std::vector<std::string> stages;
+
+  std::uint64_t memory = 0;               ///< The first rank's cap.
+  std::vector<Reservation> reservations;  ///< What the first rank holds of it.
+  double cached_fraction = 0;             ///< Of the blocks: those kept in memory between passes.
+
+  std::uint64_t peak_memory_bytes = 0;  ///< Of the largest process, since it started.
+  std::uint64_t bytes_read = 0;         ///< By all processes, during the call.
+  double seconds = 0;
+};
+
+template <class Kind>
+struct Trained {
+  Kind model;
+  double score = 0;  ///< Of this very model: its inertia, or its mean log-likelihood.
+  std::size_t components = 0;
+  std::size_t iterations = 0;
+  bool converged = false;
+  std::size_t reseeded = 0;  ///< How often a component without rows was given a new place.
+  std::vector<double> iteration_seconds;
+  Report report;
+};
+
+struct PredictOptions {
+  std::size_t posteriors = 0;          ///< How many of each row's best components to write.
+  std::optional<Precision> precision;  ///< By default the one that the model was trained in.
+};
+
+struct Prediction {
+  double score = 0;  ///< Inertia, or mean log-likelihood.
+  Report report;
+};
+
+struct ScanOptions {
+  bool statistics = false;  ///< Read the rows too.
+};
+
+struct Scan {
+  std::vector<std::string> stored_types;  ///< Such as "float64" or "int16".
+  std::uint64_t shortest_sample = 0;
+  std::uint64_t longest_sample = 0;
+  std::uint64_t empty_samples = 0;
+  /// One value a column, with ScanOptions::statistics.
+  std::vector<double> mean, variance, minimum, maximum;
+  Report report;
+};
+
+struct MockOptions {
+  std::uint64_t speakers = 20;    ///< In train.csv.
+  std::uint64_t utterances = 10;  ///< Of each of those speakers.
+  std::uint64_t rows = 500;       ///< In each utterance.
+  std::size_t columns = 60;
+  ValueType type = ValueType::float64;
+  std::uint64_t seed = 0;
+};
+
+struct MockFiles {
+  std::uint64_t train = 0;
+  std::uint64_t enroll = 0;
+  std::uint64_t probe = 0;
+  std::uint64_t bytes = 0;  ///< Of the rows in all of them.
+};
+
+/// Centroids, or a mixture.
+using Start = std::variant<Matrix, GmmModel>;
+
+/// The centroids or the means: components x columns.
+const Matrix& centres(const Model& model);
+
+/// Akaike's and the Bayesian information criterion; lower is better.
+struct Criteria {
+  double aic = 0;
+  double bic = 0;
+};
+Criteria information_criteria(const GmmModel& model, double mean_log_likelihood, std::uint64_t rows);
+
+namespace app {
+class Resources;
+}
+
+/// One memory budget, one set of threads and, under a launcher such as mpirun, all ranks of the job.
+///
+/// Every rank makes the same calls, construction included, and gets the same result or the same exception.
+/// Threads may call one session at the same time and then share its budget, as long as their calls begin in
+/// the same order on every rank.
+class Session {
+ public:
+  explicit Session(const SessionOptions& options = {});
+  Session(Session&& other) noexcept;
+  Session& operator=(Session&& other) noexcept;
+  ~Session();
+
+  int rank() const;
+  int ranks() const;
+
+  Scan scan(const Input& input, const ScanOptions& options = {}, const RunOptions& run = {});
+  Trained<KMeansModel> train_kmeans(const Input& input, KMeansOptions options, const RunOptions& run = {});
+  Trained<GmmModel> train_gmm(const Input& input, GmmOptions options, const RunOptions& run = {});
+  /// Scores the rows and, if RunOptions::output is set, writes the result for each.
+  Prediction predict(const Model& model, const Input& input, const PredictOptions& options = {},
+                     const RunOptions& run = {});
+
+  Model load_model(const std::filesystem::path& path);
+  /// From a model file, a mixture saved by Bob, an HDF5 file with just a model's datasets, or a K x D array.
+  Start load_start(const std::filesystem::path& path);
+  void save_model(const Model& model, const std::filesystem::path& path);
+
+  /// Writes a seeded speaker data set with the lists train.csv, enroll.csv and probe.csv. Of `run`,
+  /// only the observer and the stop token apply.
+  MockFiles mock(const std::filesystem::path& folder, const MockOptions& options = {},
+                 const RunOptions& run = {});
+
+ private:
+  friend class app::Resources;
+  std::unique_ptr<app::Resources> resources_;
+};
+
+}  // namespace mixtide

@@ -1,0 +1,75 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include <mixtide/algorithms/kernels.hpp>
+#include <mixtide/engine/graph.hpp>
+#include <mixtide/mixtide.hpp>
+
+#include "data.hpp"
+#include "outputs.hpp"
+#include "resources.hpp"
+
+namespace mixtide::app {
+
+/// What a call will ask of memory and of the device, once the shape of its data is known.
+struct Demand {
+  engine::Needs needs = {};
+  std::optional<algorithms::Workload> workload = {};  ///< Nothing if it uses no kernels.
+  bool cache = false;                                 ///< Whether it makes several passes.
+};
+
+/// One call on a session that works on data: a graph that begins scan -> plan, and continues with the stages
+/// that its owner adds. A dry run skips those.
+class Call {
+ public:
+  /// Is told the data and the rows in a block. Throws if the data does not suit.
+  using Planner = std::function<Demand(const Data&, std::size_t block_rows)>;
+  using Work = std::function<void(engine::Context&)>;
+
+  /// Collective. The arguments outlive the call.
+  Call(Resources& resources, const Input& input, const RunOptions& run, Planner planner,
+       ModelFile model_file = ModelFile::keep);
+
+  /// Adds a stage after the last.
+  void then(std::string name, Work work, bool exclusive = false);
+  /// Collective, once.
+  Report run();
+
+  /// For stages.
+  const Data& data() const { return *data_; }
+  engine::Dataset& dataset() { return *dataset_; }
+  algorithms::Workspace workspace(engine::Context& context) { return {context, *dataset_, *kernels_}; }
+  /// RunOptions::output, on the first rank.
+  const std::optional<io::OutputFile>& result_file() const { return outputs_.result; }
+
+ private:
+  void scan(engine::Context& context);
+  void plan(engine::Context& context);
+  void report_plan(engine::Context& context);
+  void announce_plan(engine::Context& context);
+
+  Resources& resources_;
+  const Input& input_;
+  const RunOptions& run_;
+  Planner planner_;
+  ModelFile model_file_;
+
+  engine::Communicator ranks_;
+  engine::Graph graph_;
+  Report report_;
+  Outputs outputs_;
+  // Each of these outlives the next.
+  std::unique_ptr<algorithms::Device> device_;
+  std::unique_ptr<Data> data_;
+  std::unique_ptr<engine::Dataset> dataset_;
+  std::unique_ptr<algorithms::Kernels> kernels_;
+};
+
+/// For messages: the file that the model came from, or else `otherwise`.
+std::string model_name(const RunOptions& run, const std::string& otherwise);
+
+}  // namespace mixtide::app

@@ -1,0 +1,59 @@
+#include "data.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+
+namespace mixtide::app {
+
+Data::Data(engine::Context& context, const Input& input) {
+  std::visit([&](const auto& source) { open(context, source); }, input.source);
+}
+
+void Data::open(engine::Context& context, const Files& files) {
+  if (files.paths.empty()) throw UsageError("no input is given");
+  std::unique_ptr<io::Inputs> inputs =
+      io::scan_inputs(context, {files.paths, files.root, files.extension, files.dataset, files.format});
+  inputs->require_rows();
+  files_ = inputs.get();
+  source_ = std::move(inputs);
+  name_ = files.paths.front().string();
+  if (files.paths.size() > 1) name_ += fmt::format(" and {} more", files.paths.size() - 1);
+}
+
+void Data::open(engine::Context& context, const Array& array) {
+  const engine::ArrayView view{
+      std::visit([](const auto* values) -> const void* { return values; }, array.values),
+      element_type(std::holds_alternative<const float*>(array.values) ? ValueType::float32
+                                                                      : ValueType::float64),
+      array.rows, array.columns};
+  source_ =
+      array.local ? engine::make_local_array_source(context.ranks(), view) : engine::make_array_source(view);
+  name_ = "the array";
+  const std::array<std::uint64_t, 2> shape{catalog().rows(), catalog().columns()};
+  if (std::ranges::count(context.ranks().gather(shape), shape) != context.ranks().size()) {
+    throw UsageError("the ranks' arrays differ in shape; set Array::local if each holds its own rows");
+  }
+  if (catalog().rows() == 0) throw Error("the array has no rows");
+}
+
+std::vector<std::string> Data::stored_types() const {
+  if (files_ == nullptr) return {catalog().type() == engine::ElementType::float32 ? "float32" : "float64"};
+  std::vector<std::string> names;
+  for (const auto& type : files_->stored_types()) names.push_back(type.first);
+  return names;
+}
+
+void Data::require_width(std::size_t columns, const std::string& model_name) const {
+  if (columns == catalog().columns()) return;
+  throw Error(
+      fmt::format("{} has {} columns, but {} has {}. Use features of the kind that the model was made from.",
+                  source_->describe(catalog().entry_of_row(0)), catalog().columns(), model_name, columns));
+}
+
+engine::ElementType element_type(ValueType type) {
+  return type == ValueType::float32 ? engine::ElementType::float32 : engine::ElementType::float64;
+}
+
+}  // namespace mixtide::app

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <filesystem>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include <mixtide/io/inputs.hpp>
+#include <mixtide/mixtide.hpp>
+
+namespace mixtide::app {
+
+/// An Input once its shape is known, whether it lies in files or in memory. It has rows.
+class Data {
+ public:
+  /// Collective. Reads headers only.
+  Data(engine::Context& context, const Input& input);
+
+  const engine::Source& source() const { return *source_; }
+  const engine::Catalog& catalog() const { return source_->catalog(); }
+  /// For messages: the input as it was given.
+  const std::string& name() const { return name_; }
+  std::vector<std::string> stored_types() const;
+  bool includes(const std::filesystem::path& file) const {
+    return files_ != nullptr && files_->includes(file);
+  }
+
+  /// Throws an Error that names both sides unless the data is as wide as the model.
+  void require_width(std::size_t columns, const std::string& model_name) const;
+
+ private:
+  void open(engine::Context& context, const Files& files);
+  void open(engine::Context& context, const Array& array);
+
+  std::unique_ptr<engine::Source> source_;
+  const io::Inputs* files_ = nullptr;  ///< The source, if it is files.
+  std::string name_;
+};
+
+engine::ElementType element_type(ValueType type);
+
+}  // namespace mixtide::app

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <optional>
+
+#include <mixtide/io/output_file.hpp>
+#include <mixtide/mixtide.hpp>
+
+#include "data.hpp"
+
+namespace mixtide::app {
+
+/// The files that a call will write, proven writable. Only the first rank has any.
+struct Outputs {
+  std::optional<io::OutputFile> result;
+  std::optional<io::OutputFile> graph;
+  std::optional<io::OutputFile> trace;
+};
+
+/// Whether the result may take the place of RunOptions::model_file, as a model may that of its own start.
+enum class ModelFile : bool { keep, replaceable };
+
+/// Throws if an output cannot be written, or is another output, the model, or an input that is named
+/// directly.
+Outputs prove_outputs(const Input& input, const RunOptions& run, ModelFile model_file);
+
+/// Throws if an output is among the files that the scan found.
+void keep_outputs_off(const Data& data, const RunOptions& run);
+
+}  // namespace mixtide::app

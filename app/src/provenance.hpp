@@ -1,0 +1,15 @@
+#pragma once
+
+#include <mixtide/training.hpp>
+
+namespace mixtide::app {
+
+/// The release, and the options that shape the result, in the command line's words. Ranks, threads, memory,
+/// paths and times stay out, so that equal runs give equal files.
+Provenance provenance_of(const KMeansOptions& options);
+Provenance provenance_of(const GmmOptions& options);
+
+/// Single unless the model says otherwise.
+Precision training_precision(const GmmModel& model);
+
+}  // namespace mixtide::app
