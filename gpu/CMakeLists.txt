@@ -1,3 +1,20 @@
-if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/kernels/CMakeLists.txt)
-  add_subdirectory(kernels)
+add_subdirectory(kernels)
+
+add_library(mixtide_gpu STATIC
+  src/arena.cpp
+  src/card.cpp
+  src/device.cpp
+  src/gpus.cpp
+  src/placement.cpp
+  src/reducer.cpp
+  src/self_check.cpp
+  src/station.cpp)
+target_include_directories(mixtide_gpu PUBLIC include)
+target_link_libraries(mixtide_gpu PUBLIC mixtide_gpu_programs mixtide_algorithms PRIVATE fmt::fmt)
+
+if(MIXTIDE_CUDA)
+  target_sources(mixtide_gpu PRIVATE cuda/nccl.cpp cuda/runtime.cpp)
+  target_link_libraries(mixtide_gpu PRIVATE mixtide_gpu_launch CUDA::cudart_static ${CMAKE_DL_LIBS})
+else()
+  target_sources(mixtide_gpu PRIVATE cuda/absent.cpp)
 endif()
