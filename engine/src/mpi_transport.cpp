@@ -110,6 +110,13 @@ bool started_by_launcher() {
                      [](const char* name) { return std::getenv(name) != nullptr; });
 }
 
+std::string mpi_library() {
+  std::string text(MPI_MAX_LIBRARY_VERSION_STRING, '\0');
+  int length = 0;
+  check_mpi(MPI_Get_library_version(text.data(), &length));
+  return text.substr(0, text.find_first_of(std::string(",\n\0", 3)));
+}
+
 std::unique_ptr<Transport> mpi_world() { return MpiTransport::split(MPI_COMM_WORLD, true); }
 
 }  // namespace mixtide::engine

@@ -5,6 +5,7 @@
 #include <functional>
 #include <memory>
 #include <span>
+#include <string>
 
 namespace mixtide::engine {
 
@@ -32,6 +33,9 @@ class Transport {
 
 /// True if mpirun, srun or another launcher started this process.
 bool started_by_launcher();
+
+/// The name and version of the MPI library. Does not start it.
+std::string mpi_library();
 
 /// All ranks of the job. Starts MPI on first use, on the one thread that will ever call it, and ends it at
 /// exit.
