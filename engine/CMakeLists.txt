@@ -5,6 +5,7 @@ add_library(mixtide_engine STATIC
   src/block_cache.cpp
   src/budget.cpp
   src/catalog.cpp
+  src/cgroup.cpp
   src/communicator.cpp
   src/context.cpp
   src/dataset.cpp

@@ -6,6 +6,7 @@ target_include_directories(mixtide_test_support PUBLIC ${CMAKE_CURRENT_SOURCE_DI
 target_link_libraries(mixtide_test_support PUBLIC mixtide_engine mixtide_model GTest::gmock GTest::gtest)
 
 include(GoogleTest)
+add_custom_target(unit_tests)
 
 # mixtide_add_tests(NAME LABEL unit|integration|full SOURCES ... LIBRARIES ...)
 # `unit` tests also run under the sanitizers; `full` ones only with deploy/test.sh --full.
@@ -17,6 +18,9 @@ function(mixtide_add_tests name)
   target_compile_options(${name} PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-O1>)
   gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60
     PROPERTIES LABELS ${TEST_LABEL} TIMEOUT 600)
+  if(TEST_LABEL STREQUAL "unit")
+    add_dependencies(unit_tests ${name})
+  endif()
 endfunction()
 
 add_subdirectory(engine)

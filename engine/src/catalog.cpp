@@ -23,6 +23,7 @@ void Catalog::add(std::uint64_t rows_per_sample, std::uint64_t count) {
   if (count > 0 && rows_per_sample > (limits::rows - rows()) / count) {
     throw Error(fmt::format("the data has more than {} rows, which is the limit", limits::rows));
   }
+  if (columns_ == 0 && rows_per_sample > 0 && count > 0) throw Error("the data has rows but no columns");
   starts_.push_back({rows() + rows_per_sample * count, samples() + count});
 }
 

@@ -129,8 +129,9 @@ std::vector<Bytes> Communicator::gather_bytes(const Bytes& mine) {
 }
 
 std::optional<Communicator> Communicator::subgroup(bool member) {
-  pulse(false, 0);
-  auto transport = size() > 1 ? transport_->subgroup(member) : nullptr;
+  const bool everyone = sum(member ? 1 : 0) == size();
+  std::unique_ptr<Transport> transport;
+  if (size() > 1) transport = everyone ? transport_->duplicate() : transport_->subgroup(member);
   if (!member) return std::nullopt;
   return Communicator(std::move(transport));
 }

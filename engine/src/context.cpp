@@ -5,6 +5,9 @@
 #include <oneapi/tbb/task_arena.h>
 
 #include <optional>
+#include <string>
+
+#include <mixtide/limits.hpp>
 
 namespace mixtide::engine {
 
@@ -24,7 +27,12 @@ struct Runtime::Arena {
   tbb::task_arena arena;
 };
 
-Runtime::Runtime(std::uint64_t memory, std::size_t threads) : budget_(memory), threads_(threads) {}
+Runtime::Runtime(std::uint64_t memory, std::size_t threads) : budget_(memory), threads_(threads) {
+  if (threads == 0 || threads > limits::threads) {
+    throw UsageError("--threads must be from 1 to " + std::to_string(limits::threads));
+  }
+}
+
 Runtime::~Runtime() = default;
 
 void Runtime::in_arena(const std::function<void()>& work) {

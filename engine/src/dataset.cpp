@@ -123,7 +123,9 @@ void Dataset::read_rows(Reader& reader, Range wanted, std::span<std::byte> out) 
   for (std::uint64_t row = wanted.first; row < wanted.end;) {
     const std::size_t entry = catalog().entry_of_row(row);
     const Range held = catalog().entry_rows(entry);
-    const Range part{row - held.first, std::min(wanted.end, held.end) - held.first};
+    std::uint64_t end = std::min(wanted.end, held.end);
+    if (row < borrowed_rows_.first) end = std::min(end, borrowed_rows_.first);  // Ranks may share an entry.
+    const Range part{row - held.first, end - held.first};
     const std::span<std::byte> target =
         out.subspan((row - wanted.first) * row_bytes, part.size() * row_bytes);
     if (borrowed_rows_.contains(row)) {
@@ -155,6 +157,9 @@ std::vector<double> Dataset::gather_rows(Context& context, std::span<const std::
   std::vector<std::size_t> order(wanted.size());
   std::iota(order.begin(), order.end(), 0);
   std::ranges::sort(order, {}, [&](std::size_t i) { return wanted[i]; });
+  if (!order.empty() && wanted[order.back()] >= rows()) {
+    throw Error(fmt::format("row {} was asked for, but the data has {} rows", wanted[order.back()], rows()));
+  }
 
   // Each row has one owner and is zero elsewhere, so summing the bit patterns copies it.
   std::vector<std::int64_t> bits(wanted.size() * columns());

@@ -24,16 +24,19 @@ double scale_of(int place) {
 
 int exponent_of(double x) { return static_cast<int>((std::bit_cast<std::uint64_t>(x) >> 52) & 0x7ff) - 1023; }
 
+/// False for NaN too.
+bool fits(double term, double scale) { return std::fabs(term * scale) <= largest_digit; }
+
 /// The lowest place whose digit can hold the term.
 int place_of(double term) {
-  if (!(std::fabs(term) <= 0x1p1022)) throw Error("a sum met a value that is not finite or too large to add");
+  if (!(std::fabs(term) <= 0x1p1023)) throw Error("a sum met a value that is not finite or too large to add");
   const int place = std::max(exponent_of(term) >> 5, ExactSums::lowest_top_place);
-  return std::fabs(term * scale_of(place)) <= largest_digit ? place : place + 1;
+  return fits(term, scale_of(place)) ? place : place + 1;
 }
 
 MIXTIDE_WIDE_LOOPS bool all_fit(const double* terms, const double* scales, std::size_t count) {
   std::int64_t misfits = 0;
-  for (std::size_t i = 0; i < count; ++i) misfits += std::fabs(terms[i] * scales[i]) <= largest_digit ? 0 : 1;
+  for (std::size_t i = 0; i < count; ++i) misfits += fits(terms[i], scales[i]) ? 0 : 1;
   return misfits == 0;
 }
 
@@ -87,7 +90,9 @@ void ExactSums::add(std::size_t first, std::span<const double> terms) {
 void ExactSums::add_to_stripe(std::size_t first, std::span<const double> terms) {
   const std::lock_guard lock(locks_[first / stripe]);
   if (!all_fit(terms.data(), &scales_[first], terms.size())) {
-    for (std::size_t i = 0; i < terms.size(); ++i) raise(first + i, place_of(terms[i]));
+    for (std::size_t i = 0; i < terms.size(); ++i) {
+      if (!fits(terms[i], scales_[first + i])) raise(first + i, place_of(terms[i]));
+    }
   }
   add_terms(terms.data(), &scales_[first], terms.size(), &totals_[0][first], &totals_[1][first],
             &totals_[2][first]);
@@ -130,7 +135,11 @@ double ExactSums::operator[](std::size_t index) const {
 
 void ExactSums::transfer(Archive& archive) {
   archive(scales_, totals_[0], totals_[1], totals_[2]);
-  if (archive.loading()) locks_ = make_locks(size());
+  if (!archive.loading()) return;
+  if (std::ranges::any_of(totals_, [&](const auto& totals) { return totals.size() != size(); })) {
+    throw Error("saved sums differ in length: they are damaged, or from another program");
+  }
+  locks_ = make_locks(size());
 }
 
 }  // namespace mixtide::engine

@@ -29,6 +29,13 @@ bool is_stopped(const std::exception_ptr& error) {
   }
 }
 
+/// Graphviz reads "&lt;" and the like even inside quotes.
+std::string without_entities(const std::string& text) {
+  std::string plain;
+  for (const char letter : text) plain += letter == '&' ? "&amp;" : std::string(1, letter);
+  return plain;
+}
+
 /// Stages that follow one another on the same ranks, and so can share a thread and a communicator.
 struct Lane {
   std::vector<StageId> stages;
@@ -74,15 +81,15 @@ class Execution {
     }
   }
 
-  /// While lanes run on other threads, spreads word of a failure to ranks that have no part in the failed
-  /// stage.
+  /// While lanes run on other threads, spreads word of a failure or a cancellation to the ranks of other
+  /// groups.
   void supervise(Communicator& all) {
     while (true) {
       std::unique_lock lock(mutex_);
       const bool done = changed_.wait_for(lock, std::chrono::milliseconds(100),
                                           [&] { return std::ranges::count(ended_, false) == 0; });
       lock.unlock();
-      const Communicator::Pulse pulse = all.pulse(!done, job_.abandoned ? 1 : 0);
+      const Communicator::Pulse pulse = all.pulse(!done, Context(job_, all).cancelled() ? 1 : 0);
       if (pulse.work_done > 0) job_.abandoned = true;
       if (pulse.busy_ranks == 0) return;
     }
@@ -131,12 +138,17 @@ StageId Graph::add(Stage stage) {
 }
 
 void Graph::run(Job& job, Communicator& ranks) const {
+  for (const Stage& stage : stages_) {
+    if (std::ranges::any_of(stage.ranks, [&](int rank) { return rank < 0 || rank >= ranks.size(); })) {
+      throw std::invalid_argument(stage.name + " names a rank that does not exist");
+    }
+  }
   Communicator all = ranks.duplicate();
   std::vector<Lane> lanes = find_lanes(stages_);
   for (Lane& lane : lanes) lane.ranks = all.subgroup(runs_on(stages_[lane.stages.front()], all.rank()));
 
   Execution execution(stages_, job);
-  if (lanes.size() == 1) {
+  if (lanes.size() == 1 && stages_.front().ranks.empty()) {
     execution.run(lanes.front());
   } else {
     // A stage mostly waits, for its passes or for other ranks, so it must not occupy one of oneTBB's threads.
@@ -152,7 +164,7 @@ std::string Graph::to_dot() const {
   std::ostringstream dot;
   dot << "digraph mixtide {\n  rankdir=LR;\n  node [shape=box];\n";
   for (StageId id = 0; id < stages_.size(); ++id) {
-    dot << "  s" << id << " [label=" << std::quoted(stages_[id].name) << "];\n";
+    dot << "  s" << id << " [label=" << std::quoted(without_entities(stages_[id].name)) << "];\n";
     for (const StageId before : stages_[id].after) dot << "  s" << before << " -> s" << id << ";\n";
   }
   dot << "}\n";

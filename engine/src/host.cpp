@@ -7,15 +7,13 @@
 #include <algorithm>
 #include <array>
 #include <cstdlib>
-#include <filesystem>
 #include <fstream>
-#include <limits>
 #include <sstream>
+
+#include "cgroup.hpp"
 
 namespace mixtide::engine {
 namespace {
-
-constexpr std::uint64_t unlimited = std::numeric_limits<std::uint64_t>::max();
 
 /// The number after `key` in a file of "key value" lines, or 0.
 std::uint64_t field(const char* file, std::string_view key) {
@@ -25,41 +23,6 @@ std::uint64_t field(const char* file, std::string_view key) {
     if (word == key && in >> value) return value;
   }
   return 0;
-}
-
-/// Number `index` in a cgroup file. No file, "max" and -1 all mean that there is no limit.
-std::uint64_t cgroup_number(const std::filesystem::path& file, int index = 0) {
-  std::ifstream in(file);
-  std::int64_t value = 0;
-  for (int i = 0; i <= index; ++i) in >> value;
-  return in && value > 0 ? static_cast<std::uint64_t>(value) : unlimited;
-}
-
-/// The smallest `limit(folder)` over this process's cgroups and their ancestors, in version 1 and 2.
-template <class Limit>
-std::uint64_t tightest_cgroup(Limit limit) {
-  std::uint64_t tightest = unlimited;
-  std::ifstream groups("/proc/self/cgroup");
-  for (std::string id, controllers, path;
-       std::getline(std::getline(std::getline(groups, id, ':'), controllers, ':'), path);) {
-    std::filesystem::path folder = std::filesystem::path("/sys/fs/cgroup") / controllers;
-    tightest = std::min(tightest, limit(folder));
-    for (const auto& part : std::filesystem::path(path).relative_path()) {
-      tightest = std::min(tightest, limit(folder /= part));
-    }
-  }
-  return tightest;
-}
-
-std::uint64_t cgroup_cores(const std::filesystem::path& folder) {
-  const auto quota = std::min(cgroup_number(folder / "cpu.max"), cgroup_number(folder / "cpu.cfs_quota_us"));
-  const auto period =
-      std::min(cgroup_number(folder / "cpu.max", 1), cgroup_number(folder / "cpu.cfs_period_us"));
-  return quota == unlimited || period == unlimited ? unlimited : (quota + period - 1) / period;
-}
-
-std::uint64_t cgroup_memory(const std::filesystem::path& folder) {
-  return std::min(cgroup_number(folder / "memory.max"), cgroup_number(folder / "memory.limit_in_bytes"));
 }
 
 std::uint64_t environment_count(const char* name) {
@@ -118,14 +81,14 @@ HostShare find_host_share(Communicator& ranks) {
     ++share.ranks_on_host;
     if (rank == ranks.rank() || all[rank].overlaps(mine)) ++on_my_cores;
   }
-  const std::uint64_t granted = std::min(granted_cores(ranks, share.host), tightest_cgroup(cgroup_cores));
+  const std::uint64_t granted = std::min(granted_cores(ranks, share.host), find_cgroup_limits().cores);
   share.default_threads =
       std::max<std::uint64_t>(std::min(share.allowed_cores / on_my_cores, granted / share.ranks_on_host), 1);
   return share;
 }
 
 std::uint64_t default_memory(const HostShare& share, std::size_t threads) {
-  std::uint64_t limit = std::min(field("/proc/meminfo", "MemTotal:") << 10, tightest_cgroup(cgroup_memory));
+  std::uint64_t limit = std::min(field("/proc/meminfo", "MemTotal:") << 10, find_cgroup_limits().memory);
   if (rlimit space{}; getrlimit(RLIMIT_AS, &space) == 0 && space.rlim_cur != RLIM_INFINITY) {
     // A thread maps a stack and, unless arenas are capped, 64 MiB for the allocator. glibc shares arenas
     // rather than fail, so they never cost more than half.

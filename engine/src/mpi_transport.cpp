@@ -81,6 +81,15 @@ class MpiTransport : public Transport {
 
   std::unique_ptr<Transport> subgroup(bool member) override { return split(comm_, member); }
 
+  /// Unlike a split this does not block, so stages that overlap may do it in any order.
+  std::unique_ptr<Transport> duplicate() override {
+    MPI_Comm comm = MPI_COMM_NULL;
+    std::unique_ptr<Transport> copy;
+    MpiThread::instance().run([&](MPI_Request* request) { check_mpi(MPI_Comm_idup(comm_, &comm, request)); });
+    MpiThread::instance().run([&](MPI_Request*) { copy = std::make_unique<MpiTransport>(comm); });
+    return copy;
+  }
+
   void on_mpi_thread(const std::function<void(int)>& call) override {
     MpiThread::instance().run([&](MPI_Request*) { call(static_cast<int>(MPI_Comm_c2f(comm_))); });
   }

@@ -74,7 +74,9 @@ class Pipeline {
       while (read(slot)) compute(slot);
       return;
     }
-    circulating_ = data_.threads() + 1;
+    // A spare slot is read while the others compute. With all blocks cached it would only keep a spare thread
+    // spinning on the cores that compute.
+    circulating_ = data_.threads() + (data_.is_cached(data_.my_blocks().end - 1) ? 0 : 1);
     slots_.resize(circulating_, Slot(data_.batch_blocks()));
     context_.job().runtime.in_arena([this] {
       flow_.emplace(*this, data_.threads());

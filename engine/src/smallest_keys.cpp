@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <cmath>
 
 namespace mixtide::engine {
 namespace {
@@ -31,7 +32,7 @@ std::uint64_t nth_key_bits(Communicator& ranks, const std::vector<SmallestKeys::
 
 void SmallestKeys::offer(const Entry& entry) {
   const std::lock_guard lock(mutex_);
-  entries_.push_back(entry);
+  entries_.push_back({std::fabs(entry.key), entry.row, entry.value});  // The bits of -0.0 would sort last.
   if (entries_.size() >= 2 * count_) trim();
 }
 

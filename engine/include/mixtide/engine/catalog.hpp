@@ -29,7 +29,7 @@ class Catalog {
   /// Throws Error past limits::columns.
   Catalog(std::size_t columns, ElementType type);
 
-  /// Throws Error past limits::rows or limits::samples.
+  /// Throws Error past limits::rows or limits::samples, and for rows without columns.
   void add(std::uint64_t rows_per_sample, std::uint64_t samples = 1);
   void reserve(std::size_t entries) { starts_.reserve(entries + 1); }
 

@@ -70,6 +70,7 @@ class Communicator {
   }
 
   /// Collective. An independent communicator of the ranks that pass true; nothing on the others.
+  /// Unless all pass true this blocks in MPI, so a stage that calls it must be exclusive.
   std::optional<Communicator> subgroup(bool member);
   Communicator duplicate() { return *subgroup(true); }
 

@@ -18,6 +18,7 @@ namespace mixtide::engine {
 /// What all jobs of a process share: one memory budget and one set of oneTBB threads, started on first use.
 class Runtime {
  public:
+  /// Throws UsageError unless `threads` is from 1 to limits::threads.
   Runtime(std::uint64_t memory, std::size_t threads);
   ~Runtime();
 
@@ -41,7 +42,7 @@ struct Job {
   Trace* trace = nullptr;
   std::stop_token stop = {};  ///< The caller's way to cancel, from any thread of any one rank.
 
-  std::atomic<bool> abandoned = false;  ///< A stage has failed, so the others should end.
+  std::atomic<bool> abandoned = false;  ///< A stage has failed, so the others should end. For good.
   std::mutex observer_mutex = {};
 };
 

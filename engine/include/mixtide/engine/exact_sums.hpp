@@ -33,7 +33,7 @@ class ExactSums {
   std::size_t size() const { return scales_.size(); }
 
   /// Adds terms[i] to sum `first + i`. Threads may share one object: it is locked in stripes.
-  /// Throws Error for a term that is not finite or exceeds 2^1022.
+  /// Throws Error for a term that is not finite or exceeds 2^1023.
   void add(std::size_t first, std::span<const double> terms);
   void add(std::size_t index, double term) { add(index, {&term, 1}); }
 

@@ -26,9 +26,9 @@ class Graph {
   StageId add(Stage stage);
 
   /// Collective. Runs each stage once those before it have finished on its ranks; independent stages overlap,
-  /// each with a communicator of its own. A chain runs on the calling thread. If a stage throws on any rank,
-  /// the running ones are cancelled, the rest do not start, and every rank throws that error. `ranks` stays
-  /// usable.
+  /// each with a communicator of its own. A chain on all ranks runs on the calling thread. If a stage throws
+  /// on any rank, the running ones are cancelled, the rest do not start, and every rank throws that error.
+  /// `ranks` stays usable.
   void run(Job& job, Communicator& ranks) const;
 
   const std::vector<Stage>& stages() const { return stages_; }

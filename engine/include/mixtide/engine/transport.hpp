@@ -27,6 +27,8 @@ class Transport {
                          std::span<std::byte> all) = 0;
   /// A separate channel among the ranks that pass true, in the same order; null on the others.
   virtual std::unique_ptr<Transport> subgroup(bool member) = 0;
+  /// The subgroup of all ranks.
+  virtual std::unique_ptr<Transport> duplicate() { return subgroup(true); }
   /// See Communicator::on_mpi_thread.
   virtual void on_mpi_thread(const std::function<void(int)>& call) = 0;
 };
