@@ -97,16 +97,22 @@ class Pipeline {
  private:
   struct Flow {
     using ReadNode = tbb::flow::multifunction_node<Slot*, std::tuple<Slot*>>;
+    /// oneTBB runs a thread's newest task first. When no thread is idle, a batch that has been read would
+    /// otherwise wait until the end of the pass, and so would its error.
+    static constexpr tbb::flow::node_priority_t compute_first = 1;
 
     Flow(Pipeline& pipeline, std::size_t threads)
         : reader(graph, threads,
                  [&pipeline](Slot* slot, ReadNode::output_ports_type& ports) {
                    if (pipeline.read(*slot)) std::get<0>(ports).try_put(slot);
                  }),
-          computer(graph, threads, [&pipeline](Slot* slot) {
-            pipeline.compute(*slot);
-            return slot;
-          }) {
+          computer(
+              graph, threads,
+              [&pipeline](Slot* slot) {
+                pipeline.compute(*slot);
+                return slot;
+              },
+              compute_first) {
       tbb::flow::make_edge(tbb::flow::output_port<0>(reader), computer);
       tbb::flow::make_edge(computer, reader);
     }

@@ -1,4 +1,4 @@
-// The real transport. Run under mpirun with three ranks.
+// The real transport. The suite Mpi runs under mpirun with three ranks, and NoLauncher without.
 #include <mpi.h>
 
 #include <numeric>
@@ -9,6 +9,24 @@
 
 namespace mixtide::engine {
 namespace {
+
+TEST(NoLauncher, AWholeGraphRunsWithoutStartingMpi) {
+  Communicator ranks = Communicator::world();
+  Runtime runtime(1 << 30, 2);
+  Job job{runtime};
+  const FormulaSource source({403});
+  std::vector<double> sums;
+  Graph graph;
+  graph.add({"sum", [&](Context& context) {
+               Dataset data(context, source, {.block_rows = 10});
+               sums = sum_columns(context, data);
+             }});
+  graph.run(job, ranks);
+  EXPECT_EQ(sums, expected_sums(403, 10));
+  int started = 1;
+  MPI_Initialized(&started);
+  EXPECT_EQ(started, 0);
+}
 
 class Mpi : public ::testing::Test {
  protected:

@@ -217,20 +217,20 @@ TEST(Pass, ABadValueIsLocatedInItsFileOnAllRanks) {
 }
 
 TEST(Pass, AnErrorStopsTheOtherRanksEarly) {
-  FormulaSource source({3'000'000});
+  FormulaSource source({300'000});
   const auto slowly = [](Context&, const Block& block) {
-    if (block.index == 200'000) throw UsageError("from the kernel");
+    if (block.index == 20'000) throw UsageError("from the kernel");
     std::this_thread::sleep_for(std::chrono::milliseconds(1));
   };
   EXPECT_EQ(failure_of<UsageError>(source, slowly), "from the kernel");
   source.on_row = [](std::uint64_t row, double*) {
-    if (row == 1'000'000) throw Error("from the reader");
+    if (row == 100'000) throw Error("from the reader");
   };
   EXPECT_EQ(
       failure_of(source,
                  [](Context&, const Block&) { std::this_thread::sleep_for(std::chrono::milliseconds(1)); }),
       "from the reader");
-  EXPECT_LT(source.rows_read, 1'000'000U);
+  EXPECT_LT(source.rows_read, 100'000U);
 }
 
 TEST(Pass, CancellingOneRankStopsAll) {

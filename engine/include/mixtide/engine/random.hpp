@@ -10,9 +10,9 @@ class Random {
  public:
   explicit constexpr Random(std::uint64_t seed) : key_(mix(seed + increment)) {}
 
-  /// An independent stream.
+  /// An independent stream. The key is mixed once more, or seed and purpose could swap places.
   constexpr Random stream(std::uint64_t purpose) const {
-    return Random(mix(key_ ^ mix(purpose + increment)));
+    return Random(mix(key_) ^ mix(purpose + increment));
   }
 
   constexpr std::uint64_t bits(std::uint64_t index) const { return mix(key_ + (index + 1) * increment); }
