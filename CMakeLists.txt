@@ -22,3 +22,7 @@ if(MIXTIDE_TESTS)
   enable_testing()
   add_subdirectory(tests)
 endif()
+
+if(MIXTIDE_BENCH)
+  add_subdirectory(bench)
+endif()

@@ -1,0 +1,3 @@
+# It measures the host that builds it, so unlike mixtide it may be built for that host alone.
+add_executable(fma_peak fma_peak.cpp)
+target_compile_options(fma_peak PRIVATE -O3 -march=native -ffp-contract=fast)
