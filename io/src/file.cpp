@@ -4,8 +4,10 @@
 #include <fmt/format.h>
 #include <sys/stat.h>
 #include <unistd.h>
+#include <xxhash.h>
 
 #include <algorithm>
+#include <array>
 #include <cerrno>
 #include <system_error>
 
@@ -25,6 +27,8 @@ File::File(std::filesystem::path path)
   if (S_ISDIR(status.st_mode)) throw Error("it is a folder, not a file");
   if (!S_ISREG(status.st_mode)) throw Error("it is a pipe or a device; save its contents to a file");
   size_ = static_cast<std::uint64_t>(status.st_size);
+  const std::array<std::int64_t, 3> state{status.st_size, status.st_mtim.tv_sec, status.st_mtim.tv_nsec};
+  stamp_ = XXH32(state.data(), sizeof state, 0);
 }
 
 void File::read(std::uint64_t offset, std::span<std::byte> out) const {

@@ -34,6 +34,8 @@ class File {
 
   const std::filesystem::path& path() const { return path_; }
   std::uint64_t size() const { return size_; }
+  /// A hash of its size and of when it was last written.
+  std::uint32_t stamp() const { return stamp_; }
   /// Fills `out`, or throws.
   void read(std::uint64_t offset, std::span<std::byte> out) const;
   /// Up to `count` bytes.
@@ -45,6 +47,7 @@ class File {
   std::filesystem::path path_;
   Descriptor descriptor_;
   std::uint64_t size_ = 0;
+  std::uint32_t stamp_ = 0;
 };
 
 /// Runs `work`, and puts `name` before the message of any Error.
@@ -52,6 +55,8 @@ template <class Work>
 decltype(auto) naming(const std::string& name, Work&& work) {
   try {
     return work();
+  } catch (const Stopped&) {
+    throw;
   } catch (const Error& error) {
     throw Error(name + ": " + error.what());
   }

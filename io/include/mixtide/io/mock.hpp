@@ -13,7 +13,7 @@ struct MockSpec {
   std::filesystem::path folder;
   std::uint64_t speakers = 20;    ///< In train.csv.
   std::uint64_t utterances = 10;  ///< Of each of those speakers.
-  std::uint64_t rows = 500;       ///< In each utterance.
+  std::uint64_t rows = 500;       ///< In each utterance; at most 1,000 in enroll.csv and probe.csv.
   std::size_t columns = 60;
   engine::ElementType type = engine::ElementType::float64;
   std::uint64_t seed = 0;

@@ -1,0 +1,185 @@
+#include "file_list.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include <mixtide/limits.hpp>
+
+#include "format.hpp"
+#include "list_file.hpp"
+#include "text.hpp"
+
+namespace mixtide::io {
+
+namespace fs = std::filesystem;
+
+class FileList::Builder {
+ public:
+  Builder(FileList& list, engine::Context& context, const InputSpec& spec)
+      : list_(list), context_(context), spec_(spec) {}
+
+  void add_input(const fs::path& path) {
+    if (path.empty()) throw UsageError("the name of an input is empty");
+    naming(path, [&] {
+      std::error_code ignored;
+      if (fs::is_directory(path, ignored)) return add_folder(path);
+      if (!is_data(path)) return add_list(path);
+      const auto& origins = list_.origins_;
+      if (origins.empty() || !origins.back().list.empty() || !origins.back().root.empty()) {
+        list_.origins_.push_back({list_.size()});
+      }
+      add({path.native(), ""});
+    });
+  }
+
+ private:
+  bool is_data(const fs::path& path) const {
+    if (!spec_.format.empty()) return format_named(spec_.format) != nullptr;
+    return format_of_extension(path) != nullptr || format_of_contents(File(path)) != nullptr;
+  }
+
+  void add(const ListItem& item) {
+    if (list_.size() == limits::samples) throw Error(fmt::format("the limit is {} files", limits::samples));
+    list_.names_.add(item.path);
+    list_.items_.push_back(
+        {list_.labels_.add_unless_last(item.label), static_cast<std::uint32_t>(item.line)});
+    require_catalog_fits(context_, list_.bytes());
+    context_.check_cancelled();
+  }
+
+  void add_list(const fs::path& path) {
+    const std::size_t before = list_.size();
+    list_.origins_.push_back(
+        {before, path, spec_.root.empty() ? path.parent_path() : spec_.root, spec_.extension});
+    const ListSummary summary = read_list(File(path), spec_, [&](const ListItem& item) { add(item); });
+    list_.origins_.back().has_header = summary.has_header;
+    if (list_.size() == before) throw Error("the list is empty; it must name one data file a line");
+    if (summary.ignored_lines > 0) {
+      context_.note(
+          fmt::format("{}: lines left out as comments or titles: {}", path.string(), summary.ignored_lines));
+    }
+  }
+
+  void add_folder(const fs::path& folder) {
+    const std::size_t before = list_.size();
+    list_.origins_.push_back({before, "", folder});
+    others_ = 0;
+    walk(folder, "", {});
+    std::vector<std::string_view> endings;
+    for (const Format* format : data_formats()) {
+      if (wants(format)) endings.insert(endings.end(), format->extensions.begin(), format->extensions.end());
+    }
+    if (!spec_.extension.empty()) endings = {spec_.extension};
+    if (list_.size() == before) {
+      throw Error(
+          fmt::format("no file in this folder ends in {}; choose the files with --extension or a list",
+                      fmt::join(endings, ", ")));
+    }
+    if (others_ > 0 && spec_.extension.empty()) {
+      context_.note(fmt::format("{}: files left out because they do not end in {}: {}", folder.string(),
+                                fmt::join(endings, ", "), others_));
+    }
+  }
+
+  bool wants(const Format* format) const {
+    return format != nullptr && (format_named(spec_.format) == nullptr || format->name == spec_.format);
+  }
+
+  bool wants(const std::string& name) const {
+    if (spec_.extension.empty()) return wants(format_of_extension(name));
+    return lower_case(name).ends_with(lower_case(spec_.extension));
+  }
+
+  void walk(const fs::path& top, const fs::path& inner, std::vector<fs::path> above) {
+    const fs::path folder = top / inner;
+    std::error_code error;
+    // A link back to a folder above would repeat its files.
+    if (std::ranges::any_of(above, [&](const fs::path& one) { return fs::equivalent(one, folder, error); }))
+      return;
+    above.push_back(folder);
+
+    StringTable names;
+    std::vector<std::pair<std::uint32_t, bool>> children;
+    for (fs::directory_iterator next(folder, error); !error && next != fs::end(next); next.increment(error)) {
+      const std::string name = next->path().filename();
+      if (name.starts_with('.')) continue;
+      std::error_code ignored;
+      const bool is_folder = next->is_directory(ignored);
+      if (is_folder || wants(name)) {
+        children.emplace_back(names.add(name), is_folder);
+      } else {
+        ++others_;
+      }
+    }
+    if (error) throw Error(fmt::format("cannot read the folder {}: {}", folder.string(), error.message()));
+    std::ranges::sort(children, {}, [&](const auto& child) { return names[child.first]; });
+    for (const auto& [name, is_folder] : children) {
+      const fs::path child = inner / names[name];
+      if (is_folder) {
+        walk(top, child, above);
+      } else {
+        add({child.native(), ""});
+      }
+    }
+  }
+
+  FileList& list_;
+  engine::Context& context_;
+  const InputSpec& spec_;
+  std::uint64_t others_ = 0;
+};
+
+FileList::FileList(engine::Context& context, const InputSpec& spec) {
+  engine::Communicator& ranks = context.ranks();
+  ranks.together([&] {
+    if (!ranks.is_root()) return;
+    Builder builder(*this, context, spec);
+    for (const fs::path& path : spec.paths) builder.add_input(path);
+  });
+  ranks.share(origins_);
+  ranks.share(names_);
+  ranks.share(labels_);
+  ranks.share(items_);
+}
+
+const FileList::Origin& FileList::origin_of(std::size_t file) const {
+  return *(std::ranges::upper_bound(origins_, file, {}, &Origin::first_file) - 1);
+}
+
+fs::path FileList::path(std::size_t file) const {
+  const Origin& origin = origin_of(file);
+  return fs::path(origin.root) / (std::string(names_[file]) + origin.extension);
+}
+
+std::string FileList::key(std::size_t file) const {
+  return origin_of(file).list.empty() ? path(file).string() : std::string(names_[file]);
+}
+
+std::string FileList::provenance(std::size_t file) const {
+  const Origin& origin = origin_of(file);
+  if (origin.list.empty()) return "";
+  std::string text = fmt::format(" (line {} of {})", items_[file].line, origin.list);
+  std::error_code ignored;
+  if (fs::exists(path(file), ignored)) return text;
+  if (!origin.has_header && names_[file].find_first_of(",;\t|") != std::string_view::npos) {
+    return text + "; a list with several columns needs a header, with one of them named path";
+  }
+  if (names_[file].find('\\') != std::string_view::npos) return text + "; write paths with / instead of \\";
+  return text + "; --root sets the folder of listed paths, and --extension is added to them";
+}
+
+std::uint64_t FileList::bytes() const {
+  return 2 *
+         (names_.bytes() + labels_.bytes() + items_.size() * sizeof(Item) + origins_.size() * sizeof(Origin));
+}
+
+void require_catalog_fits(const engine::Context& context, std::uint64_t bytes) {
+  if (bytes <= std::max<std::uint64_t>(context.budget().capacity(), 64 << 20)) return;
+  throw Error(
+      fmt::format("the catalog of the samples alone takes more than {}; give a larger --memory, or join "
+                  "samples into fewer arrays",
+                  engine::format_bytes(bytes)));
+}
+
+}  // namespace mixtide::io

@@ -1,0 +1,59 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <string>
+#include <vector>
+
+#include <mixtide/io/inputs.hpp>
+
+#include "string_table.hpp"
+
+namespace mixtide::io {
+
+/// The data files that an InputSpec names, in order.
+class FileList {
+ public:
+  /// Collective. The first rank reads the folders and lists.
+  FileList(engine::Context& context, const InputSpec& spec);
+
+  std::size_t size() const { return items_.size(); }
+  std::filesystem::path path(std::size_t file) const;
+  /// As its list gives it, or else its path.
+  std::string key(std::size_t file) const;
+  std::string_view label(std::size_t file) const { return labels_[items_[file].label]; }
+  /// For the end of a message: the list and line that name the file, if any, and how to find a missing one.
+  std::string provenance(std::size_t file) const;
+  /// With the copy that is held while it grows or is sent.
+  std::uint64_t bytes() const;
+
+ private:
+  /// A list, a folder, or a run of files that were named directly.
+  struct Origin {
+    std::uint64_t first_file = 0;
+    std::string list = {};
+    std::string root = {};
+    std::string extension = {};
+    bool has_header = false;
+
+    void transfer(engine::Archive& archive) { archive(first_file, list, root, extension, has_header); }
+  };
+  struct Item {
+    std::uint32_t label = 0;
+    std::uint32_t line = 0;
+  };
+  class Builder;
+
+  const Origin& origin_of(std::size_t file) const;
+
+  std::vector<Origin> origins_;
+  StringTable names_;
+  StringTable labels_;
+  std::vector<Item> items_;
+};
+
+/// Throws once a growing catalog alone is past the budget. Smaller ones are left to the plan, which lists all
+/// reservations.
+void require_catalog_fits(const engine::Context& context, std::uint64_t bytes);
+
+}  // namespace mixtide::io

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <string_view>
+
+#include <mixtide/io/inputs.hpp>
+
+#include "file.hpp"
+
+namespace mixtide::io {
+
+inline constexpr std::string_view plain_list_format = "list";
+inline constexpr std::string_view csv_list_format = "csv-list";
+
+struct ListItem {
+  std::string_view path;
+  std::string_view label;
+  std::uint64_t line = 0;
+};
+
+struct ListSummary {
+  bool has_header = false;
+  std::uint64_t ignored_lines = 0;  ///< Comments, and text above the header.
+};
+
+/// Reads a plain or a CSV list. Errors give the cause alone.
+ListSummary read_list(const File& file, const InputSpec& spec,
+                      const std::function<void(const ListItem&)>& found);
+
+}  // namespace mixtide::io

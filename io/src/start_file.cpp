@@ -1,0 +1,84 @@
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include <mixtide/io/model_file.hpp>
+
+#include "array_reader.hpp"
+#include "model_datasets.hpp"
+
+namespace mixtide::io {
+namespace {
+
+/// Bob's older format has a group for each component.
+GmmModel read_bob_legacy(hid_t file) {
+  GmmModel model{.weights = read_vector(file, "/m_weights")};
+  const std::size_t components = model.weights.size();
+  const std::size_t columns = read_vector(file, "/m_gaussians0/m_mean").size();
+  require_model_shape(components, columns);
+  model.means = model.covariances = Matrix(components, columns);
+  for (std::size_t k = 0; k < components; ++k) {
+    const std::string group = fmt::format("/m_gaussians{}/", k);
+    std::ranges::copy(read_vector(file, group + "m_mean", columns), model.means.row(k).begin());
+    std::ranges::copy(read_vector(file, group + "m_variance", columns), model.covariances.row(k).begin());
+  }
+  return model;
+}
+
+/// Nothing if no dataset has the name of a model's part.
+std::optional<StartingModel> read_named_parts(const std::filesystem::path& path) {
+  const hdf5::Lock lock;
+  const hdf5::Handle file = hdf5::open_file(path);
+  const auto has = [&](const char* name) { return hdf5::exists(file, name); };
+  if (hdf5::integer_attribute(file, "format_version") && hdf5::text_attributes(file).contains("kind")) {
+    Model model = read_own_model(file);
+    if (auto* clusters = std::get_if<KMeansModel>(&model)) return std::move(clusters->centroids);
+    auto& mixture = std::get<GmmModel>(model);
+    return GmmModel{std::move(mixture.weights), std::move(mixture.means), std::move(mixture.covariances)};
+  }
+  if (has("/centroids")) return read_matrix(file, "/centroids");
+  if (has("/m_weights")) return read_bob_legacy(file);
+  if (has("/gaussians/means"))
+    return read_mixture(file, "/weights", "/gaussians/means", "/gaussians/variances");
+  const char* variances = has("/variances") && !has("/covariances") ? "/variances" : "/covariances";
+  if (has("/means") && (has("/weights") || has(variances)))
+    return read_mixture(file, "/weights", "/means", variances);
+  return std::nullopt;
+}
+
+Matrix read_centroids(File file, const Format& format) {
+  std::vector<std::pair<std::string, ArrayHeader>> arrays;
+  format.scan(file, "*",
+              [&](const std::string& name, const ArrayHeader& header) { arrays.emplace_back(name, header); });
+  if (arrays.size() > 1)
+    std::erase_if(arrays, [](const auto& one) { return one.first != "/array" && one.first != "/data"; });
+  if (arrays.size() != 1 || arrays[0].second.stacked) {
+    throw Error(
+        "it is not a starting model; that is one K x D array, or has the datasets /weights, /means and "
+        "/covariances, or /centroids");
+  }
+  const auto& [name, header] = arrays[0];
+  require_model_shape(header.length, header.columns);
+  Matrix centroids(header.length, header.columns);
+  WindowCache windows;
+  ArrayReader reader(windows);
+  reader.open(std::move(file), format, name, header, 0);
+  reader.read({0, header.length}, engine::ElementType::float64,
+              std::as_writable_bytes(std::span(centroids.values)));
+  return centroids;
+}
+
+}  // namespace
+
+StartingModel read_start(const std::filesystem::path& file) {
+  return naming(file, [&]() -> StartingModel {
+    File opened(file);
+    const Format& format = identify(opened);
+    if (format.name == "hdf5") {
+      if (std::optional<StartingModel> model = read_named_parts(file)) return std::move(*model);
+    }
+    return read_centroids(std::move(opened), format);
+  });
+}
+
+}  // namespace mixtide::io

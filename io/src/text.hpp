@@ -1,0 +1,62 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "file.hpp"
+
+struct csv_parser;
+
+namespace mixtide::io {
+
+/// Of ASCII letters.
+std::string lower_case(std::string text);
+
+/// Without the spaces, tabs and no-break spaces around it.
+std::string_view trimmed(std::string_view text);
+
+/// The lines of a UTF-8 file, whichever of LF, CRLF and CR ends them, in bounded memory.
+class Lines {
+ public:
+  static constexpr std::size_t longest = 1 << 20;
+
+  explicit Lines(const File& file);
+  /// Valid until the next call; nothing after the last line.
+  std::optional<std::string_view> next();
+  /// Of the line that next() gave, from 1.
+  std::uint64_t number() const { return number_; }
+
+ private:
+  bool read_more();
+
+  const File& file_;
+  std::uint64_t offset_;
+  std::string buffer_;
+  std::size_t start_ = 0;
+  std::uint64_t number_ = 0;
+};
+
+/// Cuts lines into trimmed cells.
+class CsvSplitter {
+ public:
+  explicit CsvSplitter(char separator);
+
+  /// False if a quoted cell goes on in the next line.
+  bool add_line(std::string_view line);
+  /// Of the row that add_line() has completed.
+  const std::vector<std::string>& cells() const { return cells_; }
+  bool within_row() const { return within_row_; }
+
+ private:
+  std::unique_ptr<csv_parser, void (*)(csv_parser*)> parser_;
+  std::vector<std::string> cells_;
+  bool within_row_ = false;
+  std::size_t row_bytes_ = 0;
+};
+
+}  // namespace mixtide::io
