@@ -5,6 +5,10 @@ add_library(mixtide_test_support STATIC
 target_include_directories(mixtide_test_support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(mixtide_test_support PUBLIC mixtide_engine mixtide_model GTest::gmock GTest::gtest)
 
+add_library(mixtide_test_arrays STATIC support/arrays.cpp)
+target_link_libraries(mixtide_test_arrays PUBLIC mixtide_test_support PRIVATE HDF5::HDF5 MPI::MPI_CXX)
+target_compile_options(mixtide_test_arrays PRIVATE -O1)
+
 include(GoogleTest)
 add_custom_target(unit_tests)
 
