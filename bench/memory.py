@@ -34,7 +34,6 @@ class Bench:
         self.goals = Goals()
         self.trained: dict[str, Measured] = {}
         self.runs: list[list[str]] = []
-        self.stages: dict[str, dict[str, int]] = {}
         self.checks: list[list[str]] = []
 
     def mock(self, speakers: int, utterances: int, rows: int) -> Path:
@@ -74,7 +73,7 @@ class Bench:
         return ["gmm", data, *options.split(), "--memory", f"{cap_mib}M", "-o", self.model(name)]
 
     def launch(self, command: list[object]) -> Measured:
-        running = ["--threads", "2", "--device", "cpu", "--json"]
+        running = ["--threads", "2", "--device", "cpu", "--json", "--verbose"]
         return measure(words(self.mixtide, *command, *running), self.work, OPEN_FILES)
 
     def run(self, name: str, command: list[object], cap_mib: int) -> Measured:
@@ -96,16 +95,7 @@ class Bench:
         return run
 
     def train(self, name: str, data: Path) -> None:
-        graph, trace = self.work / "graph.dot", self.work / "trace.json"
-        command = [*self.gmm(name, data, self.cap_mib), "--graph", graph, "--trace", trace]
-        run = self.trained[name] = self.run(f"gmm {name}", command, self.cap_mib)
-        spans = {event["name"]: event for event in json.loads(trace.read_text())["traceEvents"]}
-        self.stages[name] = {
-            stage: run.sampled_peak(
-                spans[stage]["ts"] / 1e6, (spans[stage]["ts"] + spans[stage]["dur"]) / 1e6
-            )
-            for stage in re.findall(r'label="(.*)"', graph.read_text())
-        }
+        self.trained[name] = self.run(f"gmm {name}", self.gmm(name, data, self.cap_mib), self.cap_mib)
 
     def check(self, what: str, measured: str, goal: str, met: bool) -> None:
         self.checks.append([what, measured, self.goals.judge(goal, met)])
@@ -148,11 +138,12 @@ class Bench:
         print_table(
             ["Run", "Files", "GB", "Threads", "Seconds", "CPU seconds", "Peak MiB", "Goal"], self.runs
         )
-        rows = [
-            [name, *(f"{size / MIB:.1f}" if size else "" for size in stages.values())]
-            for name, stages in self.stages.items()
-        ]
-        print_table(["Sampled peak MiB", *next(iter(self.stages.values()), {})], rows)
+        stages = {stage: None for run in self.trained.values() for stage in run.stage_bytes}
+        rows = []
+        for name, run in self.trained.items():
+            sizes = (run.stage_bytes.get(stage) for stage in stages)
+            rows.append([name, *(f"{size / MIB:.1f}" if size else "" for size in sizes)])
+        print_table(["Sampled peak MiB", *stages], rows)
         print_table(["Check", "Measured", "Goal"], self.checks)
 
 

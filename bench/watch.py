@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import resource
 import subprocess
 import time
@@ -15,13 +16,10 @@ class Measured:
     output: str
     messages: str
     peak_bytes: int  # The kernel's high-water mark, which misses nothing.
-    resident: list[tuple[float, int]]  # Samples of (seconds since the start, bytes).
+    stage_bytes: dict[str, int]  # The largest sample in each stage that --verbose announced.
     wall_seconds: float
     cpu_seconds: float
     bytes_read: int
-
-    def sampled_peak(self, first: float, last: float) -> int:
-        return max((size for when, size in self.resident if first <= when <= last), default=0)
 
 
 def _resident_bytes_of_child(parent: int) -> int:
@@ -36,16 +34,18 @@ def measure(command: list[str], work: Path, open_files: int | None = None) -> Me
     usage, output, messages = (work / name for name in ("usage.txt", "output.txt", "messages.txt"))
     limit = ["prlimit", f"--nofile={open_files}"] if open_files else []
     timed = [*limit, "time", "--quiet", "--format=%M %e %U %S", f"--output={usage}", *command]
-    resident = []
+    stages: dict[str, int] = {}
     with (
         output.open("w") as stdout,
         messages.open("w") as stderr,
+        messages.open() as follower,
         subprocess.Popen(timed, stdin=subprocess.DEVNULL, stdout=stdout, stderr=stderr) as process,
     ):
-        began = time.monotonic()
         # Until it is reaped, an ended process keeps its counts, and those include its children's.
         while os.waitid(os.P_PID, process.pid, os.WEXITED | os.WNOHANG | os.WNOWAIT) is None:
-            resident.append((time.monotonic() - began, _resident_bytes_of_child(process.pid)))
+            stages |= dict.fromkeys(re.findall(r"^stage: (.*)", follower.read(), re.MULTILINE), 0)
+            if stage := next(reversed(stages), None):
+                stages[stage] = max(stages[stage], _resident_bytes_of_child(process.pid))
             time.sleep(0.01)
         counts = dict(line.split(": ") for line in Path(f"/proc/{process.pid}/io").read_text().splitlines())
     kibibytes, wall, user, system = map(float, usage.read_text().split())
@@ -54,7 +54,7 @@ def measure(command: list[str], work: Path, open_files: int | None = None) -> Me
         output=output.read_text(),
         messages=messages.read_text(),
         peak_bytes=int(kibibytes) * 1024,
-        resident=resident,
+        stage_bytes=stages,
         wall_seconds=wall,
         cpu_seconds=user + system,
         bytes_read=int(counts["rchar"]),

@@ -105,7 +105,10 @@ class Execution {
       Context context(job_, ranks);
       ranks.together([&] { context.check_cancelled(); });
       const Trace::Scope scope(job_.trace, stage.name);
-      ranks.together([&] { stage.run(context); });
+      ranks.together([&] {
+        context.detail("stage: " + stage.name);
+        stage.run(context);
+      });
       return nullptr;
     } catch (...) {
       return std::current_exception();
