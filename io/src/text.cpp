@@ -36,10 +36,6 @@ std::string_view trimmed(std::string_view text) {
   return text;
 }
 
-Lines::Lines(const File& file)
-    : file_(file),
-      offset_(file.text(0, byte_order_mark.size()) == byte_order_mark ? byte_order_mark.size() : 0) {}
-
 bool Lines::read_more() {
   buffer_.erase(0, std::exchange(start_, 0));
   if (buffer_.size() > longest) {
@@ -66,7 +62,10 @@ std::optional<std::string_view> Lines::next() {
   if (rest.empty()) return std::nullopt;
   start_ += std::min(rest.size(), length + (rest.substr(length, 2) == "\r\n" ? 2 : 1));
   ++number_;
-  return rest.substr(0, length);
+  rest = rest.substr(0, length);
+  // Not only the first line has one, if files were joined.
+  if (rest.starts_with(byte_order_mark)) rest.remove_prefix(byte_order_mark.size());
+  return rest;
 }
 
 CsvSplitter::CsvSplitter(char separator) : parser_(new csv_parser(), free_parser) {

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstdint>
-#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -25,7 +24,7 @@ class Lines {
  public:
   static constexpr std::size_t longest = 1 << 20;
 
-  explicit Lines(const File& file);
+  explicit Lines(const File& file) : file_(file) {}
   /// Valid until the next call; nothing after the last line.
   std::optional<std::string_view> next();
   /// Of the line that next() gave, from 1.
@@ -35,7 +34,7 @@ class Lines {
   bool read_more();
 
   const File& file_;
-  std::uint64_t offset_;
+  std::uint64_t offset_ = 0;
   std::string buffer_;
   std::size_t start_ = 0;
   std::uint64_t number_ = 0;
