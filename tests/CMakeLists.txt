@@ -29,3 +29,4 @@ endfunction()
 
 add_subdirectory(engine)
 add_subdirectory(gpu)
+add_subdirectory(io)

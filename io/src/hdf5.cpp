@@ -69,7 +69,14 @@ Handle file_access() {
 }
 
 Handle open_file(const std::filesystem::path& path) {
-  return Handle(H5Fopen(path.c_str(), H5F_ACC_RDONLY, file_access()));
+  const Handle access = file_access();
+  const hid_t file = H5Fopen(path.c_str(), H5F_ACC_RDONLY, access);
+  // The library notices a truncation only if the superblock, which holds the file's size, is whole.
+  constexpr std::uintmax_t superblock_bytes = 96;
+  std::error_code ignored;
+  if (file < 0 && std::filesystem::file_size(path, ignored) < superblock_bytes)
+    throw Error("it is truncated; copy it again");
+  return Handle(file);
 }
 
 Handle create_file(const std::filesystem::path& path, hid_t access) {

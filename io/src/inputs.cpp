@@ -235,7 +235,7 @@ class FileInputs final : public Inputs {
   FileList files_;
   StringTable names_;
   std::deque<Entry> entries_;
-  engine::Catalog catalog_;
+  engine::Catalog catalog_{1, engine::ElementType::float32};  ///< Counts rows alone until make_catalog().
   engine::ElementType type_ = engine::ElementType::float32;
   Extreme width_;
   Extreme width_of_empty_;

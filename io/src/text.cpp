@@ -74,6 +74,8 @@ CsvSplitter::CsvSplitter(char separator) : parser_(new csv_parser(), free_parser
 }
 
 bool CsvSplitter::add_line(std::string_view line) {
+  // Stray quotation marks are harmless within a line, but across lines they would swallow rows.
+  csv_set_opts(parser_.get(), within_row_ ? CSV_REPALL_NL | CSV_STRICT : CSV_REPALL_NL);
   if (!std::exchange(within_row_, true)) {
     cells_.clear();
     row_bytes_ = 0;
@@ -88,7 +90,8 @@ bool CsvSplitter::add_line(std::string_view line) {
   };
   for (const std::string_view part : {line, std::string_view("\n")}) {
     if (csv_parse(parser_.get(), part.data(), part.size(), end_cell, end_row, this) != part.size()) {
-      throw std::bad_alloc();
+      if (csv_error(parser_.get()) != CSV_EPARSE) throw std::bad_alloc();
+      throw Error("a quotation mark is never closed");
     }
   }
   return !within_row_;
