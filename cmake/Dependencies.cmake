@@ -11,11 +11,10 @@ if(NOT HDF5_IS_PARALLEL)
   message(FATAL_ERROR "The HDF5 in ${HDF5_INCLUDE_DIRS} is a serial build. "
     "Install libhdf5-openmpi-dev, or set HDF5_ROOT to a parallel one.")
 endif()
+# Newer releases give some functions other arguments unless told which interface is meant.
+set_property(TARGET HDF5::HDF5 APPEND PROPERTY INTERFACE_COMPILE_DEFINITIONS H5_USE_110_API)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(codecs REQUIRED IMPORTED_TARGET libdeflate liblzf libxxhash)
-# libcsv comes with neither a CMake nor a pkg-config file.
-find_path(LIBCSV_INCLUDE_DIR csv.h REQUIRED)
-find_library(LIBCSV_LIBRARY csv REQUIRED)
 
 find_package(nlohmann_json REQUIRED)
 find_package(Boost CONFIG REQUIRED COMPONENTS program_options)

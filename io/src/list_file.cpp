@@ -137,7 +137,6 @@ ListSummary read_plain(const File& file, const Found& found) {
 }
 
 void report_row(const Header& header, Cells cells, std::uint64_t line, const Found& found) {
-  if (header.separator == ' ') std::erase(cells, "");
   while (!cells.empty() && cells.back().empty()) cells.pop_back();
   if (cells.empty()) return;
   if (cells.size() > header.names.size()) {

@@ -1,5 +1,6 @@
 #include <mixtide/io/prediction_file.hpp>
 
+#include <fcntl.h>
 #include <fmt/format.h>
 #include <unistd.h>
 
@@ -167,6 +168,10 @@ void write_predictions(engine::Context& context, const engine::Source& source, c
     path = std::filesystem::absolute(draft->path());
   });
   ranks.share(path);
+  // Open MPI 4 crashes on a path of some 240 bytes, so the file is named through its open folder.
+  const std::filesystem::path place(path);
+  const Descriptor folder(::open(place.parent_path().c_str(), O_PATH | O_DIRECTORY | O_CLOEXEC));
+  path = fmt::format("/proc/self/fd/{}/{}", folder.get(), place.filename().string());
   ranks.together([&] {
     if (::access(path.c_str(), R_OK | W_OK) == 0) return;
     throw Error(fmt::format("cannot write {} from rank {}: {}; choose a folder that all hosts share",

@@ -1,21 +1,16 @@
 #include "text.hpp"
 
-#include <csv.h>
 #include <fmt/format.h>
 
 #include <algorithm>
 #include <array>
-#include <new>
 
 namespace mixtide::io {
 namespace {
 
 constexpr std::string_view byte_order_mark = "\xef\xbb\xbf";
 
-void free_parser(csv_parser* parser) {
-  csv_free(parser);
-  delete parser;
-}
+[[noreturn]] void refuse_open_quotation() { throw Error("a quotation mark is never closed"); }
 
 }  // namespace
 
@@ -68,33 +63,48 @@ std::optional<std::string_view> Lines::next() {
   return rest;
 }
 
-CsvSplitter::CsvSplitter(char separator) : parser_(new csv_parser(), free_parser) {
-  csv_init(parser_.get(), CSV_REPALL_NL);
-  csv_set_delim(parser_.get(), static_cast<unsigned char>(separator));
-}
-
 bool CsvSplitter::add_line(std::string_view line) {
-  // Stray quotation marks are harmless within a line, but across lines they would swallow rows.
-  csv_set_opts(parser_.get(), within_row_ ? CSV_REPALL_NL | CSV_STRICT : CSV_REPALL_NL);
-  if (!std::exchange(within_row_, true)) {
+  const bool continued = within_row_;
+  if (continued) {
+    cells_.back() += '\n';
+  } else {
     cells_.clear();
     row_bytes_ = 0;
   }
   row_bytes_ += line.size() + 1;
-  if (row_bytes_ > 2 * Lines::longest) throw Error("a quotation mark is never closed");
-  const auto end_cell = [](void* text, std::size_t size, void* self) {
-    static_cast<CsvSplitter*>(self)->cells_.emplace_back(trimmed({static_cast<const char*>(text), size}));
-  };
-  const auto end_row = [](int /*character*/, void* self) {
-    static_cast<CsvSplitter*>(self)->within_row_ = false;
-  };
-  for (const std::string_view part : {line, std::string_view("\n")}) {
-    if (csv_parse(parser_.get(), part.data(), part.size(), end_cell, end_row, this) != part.size()) {
-      if (csv_error(parser_.get()) != CSV_EPARSE) throw std::bad_alloc();
-      throw Error("a quotation mark is never closed");
+  if (row_bytes_ > 2 * Lines::longest) refuse_open_quotation();
+  if (separator_ == ' ' && !continued) line = trimmed(line);
+  while (true) {
+    if (!within_row_) {
+      cells_.emplace_back();
+      within_row_ = trimmed(line.substr(0, line.find(separator_))).starts_with('"');
+      if (within_row_) line.remove_prefix(line.find('"') + 1);
     }
+    const bool quoted = within_row_;
+    if (quoted && !take_quoted(line)) return false;
+    const std::size_t end = line.find(separator_);
+    const std::string_view rest = line.substr(0, end);
+    // A stray quotation mark is harmless within a line, but across lines it would swallow rows.
+    if (quoted && continued && !trimmed(rest).empty()) refuse_open_quotation();
+    cells_.back() = std::string(trimmed(cells_.back().append(rest)));
+    if (end == std::string_view::npos) return true;
+    line.remove_prefix(end + 1);
+    if (separator_ == ' ') line = trimmed(line);
   }
-  return !within_row_;
+}
+
+bool CsvSplitter::take_quoted(std::string_view& line) {
+  while (true) {
+    const std::size_t quote = line.find('"');
+    cells_.back() += line.substr(0, quote);
+    if (quote == std::string_view::npos) return false;
+    line.remove_prefix(quote + 1);
+    if (!line.starts_with('"')) break;
+    cells_.back() += '"';
+    line.remove_prefix(1);
+  }
+  within_row_ = false;
+  return true;
 }
 
 }  // namespace mixtide::io

@@ -1,15 +1,12 @@
 #pragma once
 
 #include <cstdint>
-#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "file.hpp"
-
-struct csv_parser;
 
 namespace mixtide::io {
 
@@ -40,10 +37,10 @@ class Lines {
   std::uint64_t number_ = 0;
 };
 
-/// Cuts lines into trimmed cells.
+/// Cuts lines into trimmed cells, quoted as in RFC 4180. A run of spaces is one separator.
 class CsvSplitter {
  public:
-  explicit CsvSplitter(char separator);
+  explicit CsvSplitter(char separator) : separator_(separator) {}
 
   /// False if a quoted cell goes on in the next line.
   bool add_line(std::string_view line);
@@ -52,7 +49,10 @@ class CsvSplitter {
   bool within_row() const { return within_row_; }
 
  private:
-  std::unique_ptr<csv_parser, void (*)(csv_parser*)> parser_;
+  /// Moves text from `line` into the last cell; true if its closing quotation mark was reached.
+  bool take_quoted(std::string_view& line);
+
+  char separator_;
   std::vector<std::string> cells_;
   bool within_row_ = false;
   std::size_t row_bytes_ = 0;
