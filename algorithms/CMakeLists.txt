@@ -3,6 +3,13 @@ add_library(mixtide_model INTERFACE)
 target_include_directories(mixtide_model INTERFACE model/include)
 
 add_library(mixtide_algorithms STATIC
+  cpu/chunk_posteriors.cpp
+  cpu/cluster_kernel.cpp
+  cpu/column_kernel.cpp
+  cpu/device.cpp
+  cpu/mixture_kernel.cpp
+  cpu/packed_mixture.cpp
+  cpu/routines.cpp
   src/frame.cpp
   src/portable_math.cpp)
 target_include_directories(mixtide_algorithms PUBLIC include PRIVATE .)

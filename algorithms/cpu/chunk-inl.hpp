@@ -1,0 +1,129 @@
+// Brings rows into the layouts of a ChunkView. Included by routines.cpp once for each instruction set.
+#if defined(MIXTIDE_CPU_CHUNK_INL) == defined(HWY_TARGET_TOGGLE)
+#ifdef MIXTIDE_CPU_CHUNK_INL
+#undef MIXTIDE_CPU_CHUNK_INL
+#else
+#define MIXTIDE_CPU_CHUNK_INL
+#endif
+
+HWY_BEFORE_NAMESPACE();
+namespace mixtide::algorithms::cpu::HWY_NAMESPACE {
+
+namespace hn = hwy::HWY_NAMESPACE;
+
+template <class D>
+inline constexpr std::size_t lanes = hn::MaxLanes(D());
+
+/// Vectors of rows in a register tile. AVX-512 has twice the registers.
+template <class D>
+inline constexpr std::size_t tile_vectors = lanes<D> == 1 || lanes<D> * sizeof(hn::TFromD<D>) == 64 ? 4 : 2;
+template <class D>
+inline constexpr std::size_t panel_rows = tile_vectors<D>* lanes<D>;
+
+/// Groups of components whose weights stay in the second-level cache while a chunk's panels go by.
+constexpr std::size_t groups_in_cache(std::size_t group_bytes) { return (128 << 10) / group_bytes + 1; }
+
+/// Block::visit, but compiled for this instruction set, so that the visitor can be inlined.
+template <class Visitor>
+HWY_INLINE auto visit_values(const engine::Block& block, const Visitor& visitor) {
+  if (block.type == engine::ElementType::float32) return visitor(static_cast<const float*>(block.data));
+  return visitor(static_cast<const double*>(block.data));
+}
+
+template <class D>
+HWY_INLINE hn::Vec<D> widen(D d, const double* values) {
+  return hn::LoadU(d, values);
+}
+template <class D>
+HWY_INLINE hn::Vec<D> widen(D d, const float* values) {
+  return hn::PromoteTo(d, hn::LoadU(hn::Rebind<float, D>(), values));
+}
+
+template <class T, class Stored>
+HWY_INLINE void frame_values(const Stored* HWY_RESTRICT values, const double* HWY_RESTRICT centre,
+                             const double* HWY_RESTRICT scale, std::size_t count, T* HWY_RESTRICT out) {
+  const hn::ScalableTag<double> wide;
+  constexpr std::size_t step = lanes<decltype(wide)>;
+  std::size_t d = 0;
+  for (; d + step <= count; d += step) {
+    auto z = hn::Mul(hn::Sub(widen(wide, values + d), hn::LoadU(wide, centre + d)), hn::LoadU(wide, scale + d));
+    z = hn::Min(hn::Max(z, hn::Set(wide, -largest_framed)), hn::Set(wide, largest_framed));
+    if constexpr (std::is_same_v<T, float>) {
+      const hn::Rebind<float, decltype(wide)> narrow;
+      hn::StoreU(hn::DemoteTo(narrow, z), narrow, out + d);
+    } else {
+      hn::StoreU(z, wide, out + d);
+    }
+  }
+  for (; d < count; ++d) {
+    out[d] = static_cast<T>(std::clamp((values[d] - centre[d]) * scale[d], -largest_framed, largest_framed));
+  }
+}
+
+/// Copies a square of 16 bytes a side, exchanging rows and columns.
+template <class T>
+HWY_INLINE void transpose_square(const T* from, std::size_t from_stride, T* to, std::size_t to_stride) {
+#if HWY_TARGET == HWY_SCALAR
+  constexpr std::size_t side = 16 / sizeof(T);
+  for (std::size_t i = 0; i < side * side; ++i) {
+    to[i / side * to_stride + i % side] = from[i % side * from_stride + i / side];
+  }
+#else
+  const hn::Full128<T> d;
+  const auto a = hn::Load(d, from);
+  const auto b = hn::Load(d, from + from_stride);
+  if constexpr (sizeof(T) == 8) {
+    hn::Store(hn::InterleaveLower(d, a, b), d, to);
+    hn::Store(hn::InterleaveUpper(d, a, b), d, to + to_stride);
+  } else {
+    const auto c = hn::Load(d, from + 2 * from_stride);
+    const auto e = hn::Load(d, from + 3 * from_stride);
+    const auto low_even = hn::InterleaveLower(d, a, c);
+    const auto low_odd = hn::InterleaveLower(d, b, e);
+    const auto high_even = hn::InterleaveUpper(d, a, c);
+    const auto high_odd = hn::InterleaveUpper(d, b, e);
+    hn::Store(hn::InterleaveLower(d, low_even, low_odd), d, to);
+    hn::Store(hn::InterleaveUpper(d, low_even, low_odd), d, to + to_stride);
+    hn::Store(hn::InterleaveLower(d, high_even, high_odd), d, to + 2 * to_stride);
+    hn::Store(hn::InterleaveUpper(d, high_even, high_odd), d, to + 3 * to_stride);
+  }
+#endif
+}
+
+/// The panel that begins at `row`. Columns are padded to whole squares.
+template <class T>
+HWY_INLINE T* panel_at(const ChunkView<T>& chunk, std::size_t row) {
+  return chunk.panels + row * round_up(chunk.columns, 4);
+}
+
+template <class D, class T = hn::TFromD<D>>
+void load_chunk(const engine::Block& rows, const Frame& frame, const ChunkView<T>& view) {
+  constexpr std::size_t width = slab_columns<T>;
+  constexpr std::size_t height = panel_rows<D>;
+  const ChunkView<T> chunk = view;
+  for (std::size_t first = 0; first < chunk.columns; first += width) {
+    const std::size_t count = std::min(width, chunk.columns - first);
+    const double* centre = &frame.centre[first];
+    const double* scale = &frame.scale[first];
+    T* slab = chunk.slabs + first * chunk.capacity;
+    visit_values(rows, [&](const auto* values) HWY_ATTR {
+      for (std::size_t row = 0; row < chunk.rows; ++row) {
+        const auto* stored = values + std::min(row, rows.rows - 1) * chunk.columns + first;
+        frame_values(stored, centre, scale, count, slab + row * width);
+      }
+    });
+    for (std::size_t top = 0; top < chunk.rows; top += height) {
+      T* panel = panel_at(chunk, top) + first * height;
+      constexpr std::size_t side = 16 / sizeof(T);
+      for (std::size_t d = 0; d < count; d += side) {
+        for (std::size_t row = 0; row < height; row += side) {
+          transpose_square(slab + (top + row) * width + d, width, panel + d * height + row, height);
+        }
+      }
+    }
+  }
+}
+
+}  // namespace mixtide::algorithms::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+#endif

@@ -1,0 +1,88 @@
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <string_view>
+
+#include "cpu/kernels.hpp"
+
+namespace mixtide::algorithms {
+namespace {
+
+class CpuKernels : public Kernels {
+ public:
+  CpuKernels(const cpu::Setting& setting, Precision precision) : setting_(setting), precision_(precision) {}
+
+  std::unique_ptr<ColumnKernel> column_sums(std::span<const double> origin) override {
+    return cpu::make_column_kernel(setting_, origin);
+  }
+  std::unique_ptr<engine::SumKernel> cluster_sums(const Matrix& centres, Moments moments) override {
+    return cpu::make_cluster_kernel(setting_, centres, moments, nullptr);
+  }
+  std::unique_ptr<engine::SumKernel> nearest(const Matrix& centres, RowSink sink) override {
+    return cpu::make_cluster_kernel(setting_, centres, Moments::none, std::move(sink));
+  }
+  std::unique_ptr<engine::SumKernel> mixture_sums(const GmmModel& model, Moments moments,
+                                                  std::span<const std::uint32_t> careful) override {
+    return cpu::make_mixture_kernel(setting_, model, {precision_, moments, careful});
+  }
+  std::unique_ptr<engine::SumKernel> mixture_scores(const GmmModel& model, std::size_t posteriors,
+                                                    RowSink sink) override {
+    return cpu::make_mixture_kernel(setting_, model,
+                                    {.precision = precision_, .posteriors = posteriors, .sink = std::move(sink)});
+  }
+
+ private:
+  cpu::Setting setting_;
+  Precision precision_;
+};
+
+class CpuDevice : public Device {
+ public:
+  explicit CpuDevice(const cpu::Routines& routines) : routines_(routines) {}
+
+  std::string kind() const override { return "cpu"; }
+  std::string description() const override {
+    const std::string_view name = routines_.instruction_set;
+    return fmt::format("{}, {}-bit vectors", name == "AVX3" ? "AVX-512" : name, routines_.vector_bits);
+  }
+
+  engine::Needs needs(const Workload& workload) const override {
+    engine::Needs each{cpu::column_need(workload.columns)};
+    if (workload.centres > 0) {
+      each.push_back(cpu::cluster_need({workload.centres, workload.columns, Moments::count}, workload.block_rows));
+    }
+    if (workload.clusters > 0) {
+      each.push_back(cpu::cluster_need({workload.clusters, workload.columns, Moments::second}, workload.block_rows));
+    }
+    if (workload.components > 0) each.push_back(cpu::mixture_need(workload));
+    // One kernel exists at a time.
+    return {{"kernels and sums", std::ranges::max(each, {}, &engine::Need::bytes).bytes,
+             std::ranges::max(each, {}, &engine::Need::bytes_per_thread).bytes_per_thread}};
+  }
+
+  std::unique_ptr<Kernels> bind(engine::Context& /*context*/, const engine::Dataset& data,
+                                const Workload& workload) override {
+    return std::make_unique<CpuKernels>(cpu::Setting{routines_, data.threads()}, workload.precision);
+  }
+
+ private:
+  const cpu::Routines& routines_;
+};
+
+}  // namespace
+
+const cpu::Routines& cpu::default_routines() {
+  const char* value = std::getenv("MIXTIDE_VECTOR_BITS");
+  const std::string text = value != nullptr && *value != '\0' ? value : "512";
+  if (text != "128" && text != "256" && text != "512") {
+    throw UsageError(fmt::format("MIXTIDE_VECTOR_BITS is '{}'. Set it to 128, 256 or 512, or unset it.", text));
+  }
+  return routines_for(std::stoul(text));
+}
+
+std::unique_ptr<Device> make_cpu_device(std::size_t vector_bits) {
+  return std::make_unique<CpuDevice>(vector_bits == 0 ? cpu::default_routines() : cpu::routines_for(vector_bits));
+}
+
+}  // namespace mixtide::algorithms

@@ -1,0 +1,170 @@
+// The E-step's inner loops. Included by routines.cpp once for each instruction set.
+#if defined(MIXTIDE_CPU_MIXTURE_INL) == defined(HWY_TARGET_TOGGLE)
+#ifdef MIXTIDE_CPU_MIXTURE_INL
+#undef MIXTIDE_CPU_MIXTURE_INL
+#else
+#define MIXTIDE_CPU_MIXTURE_INL
+#endif
+
+HWY_BEFORE_NAMESPACE();
+namespace mixtide::algorithms::cpu::HWY_NAMESPACE {
+
+/// (p z + q)^2 costs two FMAs, as the expanded square a z^2 + b z does, but does not cancel: its error grows
+/// with a component's distance from the frame's centre, not with the square of that.
+template <class D, class T = hn::TFromD<D>>
+HWY_INLINE void score_tile(const T* HWY_RESTRICT panel, std::size_t columns, const T* HWY_RESTRICT weights,
+                           T* HWY_RESTRICT scores, std::size_t stride, T* HWY_RESTRICT best) {
+  const D d;
+  constexpr std::size_t vectors = tile_vectors<D>;
+  hn::Vec<D> squares[mixture_group][vectors];
+  for (auto& component : squares) {
+    for (auto& square : component) square = hn::Zero(d);
+  }
+#pragma GCC unroll 2
+  for (const T* end = panel + columns * panel_rows<D>; panel != end; panel += panel_rows<D>) {
+    hn::Vec<D> z[vectors];
+    for (std::size_t v = 0; v < vectors; ++v) z[v] = hn::Load(d, panel + v * lanes<D>);
+    for (std::size_t k = 0; k < mixture_group; ++k, weights += 2) {
+      const auto p = hn::Set(d, weights[0]);
+      const auto q = hn::Set(d, weights[1]);
+      for (std::size_t v = 0; v < vectors; ++v) {
+        const auto deviation = hn::MulAdd(p, z[v], q);
+        squares[k][v] = hn::MulAdd(deviation, deviation, squares[k][v]);
+      }
+    }
+  }
+  for (std::size_t v = 0; v < vectors; ++v) {
+    auto top = hn::Load(d, best + v * lanes<D>);
+    for (std::size_t k = 0; k < mixture_group; ++k) {
+      const auto value = hn::Sub(hn::Set(d, weights[k]), squares[k][v]);
+      hn::Store(value, d, scores + k * stride + v * lanes<D>);
+      top = hn::Max(top, value);
+    }
+    hn::Store(top, d, best + v * lanes<D>);
+  }
+}
+
+template <class D, class T = hn::TFromD<D>>
+void score(const ChunkView<T>& view, const T* weights, std::size_t groups, T* scores, std::size_t stride,
+           T* best) {
+  const ChunkView<T> chunk = view;
+  const std::size_t group_size = (2 * chunk.columns + 1) * mixture_group;
+  const std::size_t step = groups_in_cache(group_size * sizeof(T));
+  for (std::size_t first = 0; first < groups; first += step) {
+    const std::size_t end = std::min(first + step, groups);
+    for (std::size_t row = 0; row < chunk.rows; row += panel_rows<D>) {
+      for (std::size_t group = first; group < end; ++group) {
+        score_tile<D>(panel_at(chunk, row), chunk.columns, weights + group * group_size,
+                      scores + group * mixture_group * stride + row, stride, best + row);
+      }
+    }
+  }
+}
+
+/// For each byte, the places of its set bits, a byte each.
+inline constexpr auto set_bits = [] {
+  std::array<std::uint64_t, 256> table{};
+  for (unsigned byte = 0; byte < 256; ++byte) {
+    for (int bit = 7; bit >= 0; --bit) {
+      if ((byte >> bit & 1) != 0) table[byte] = table[byte] << 8 | static_cast<unsigned>(bit);
+    }
+  }
+  return table;
+}();
+static_assert(std::endian::native == std::endian::little);
+
+template <class D, class T = hn::TFromD<D>>
+std::size_t select(const T* HWY_RESTRICT scores, const T* HWY_RESTRICT thresholds, std::size_t rows,
+                   std::uint8_t* HWY_RESTRICT chosen) {
+  const D d;
+  constexpr std::size_t step = std::max<std::size_t>(lanes<D>, 8);
+  constexpr std::uint64_t each_byte = 0x0101010101010101;
+  std::size_t count = 0;
+  std::uint64_t base = 0;
+#pragma GCC unroll 4
+  for (std::size_t row = 0; row < rows; row += step) {
+    unsigned bits = 0;
+    for (std::size_t lane = 0; lane < step; lane += lanes<D>) {
+      std::uint8_t bytes[8] = {};
+      hn::StoreMaskBits(d, hn::Ge(hn::Load(d, scores + row + lane), hn::Load(d, thresholds + row + lane)), bytes);
+      bits |= (lanes<D> > 8 ? bytes[0] | unsigned{bytes[1]} << 8 : bytes[0]) << lane;
+    }
+    for (std::size_t lane = 0; lane < step; lane += 8, base += 8 * each_byte) {
+      const unsigned byte = bits >> lane & 0xff;
+      const std::uint64_t places = set_bits[byte] + base;
+      std::memcpy(chosen + count, &places, sizeof places);
+      count += hwy::PopCount(byte);
+    }
+  }
+  return count;
+}
+
+/// 2^n exp(r) with |r| <= log(2) / 2, and exp(r) by as much of its Taylor series as the type resolves.
+template <class D, class T = hn::TFromD<D>>
+void exponentiate(T* values, std::size_t count) {
+  constexpr bool single = sizeof(T) == 4;
+  constexpr int degree = single ? 6 : 12;
+  constexpr int mantissa_bits = std::numeric_limits<T>::digits - 1;
+  constexpr T shifter = single ? 0x1.8p23 : 0x1.8p52;  // Adding it leaves an integer in the low bits.
+  constexpr T ln2_high = single ? 0x1.62e4p-1 : 0x1.62e42fee00000p-1;
+  constexpr T ln2_low = single ? 0x1.7f7d1cp-20 : 0x1.a39ef35793c76p-33;
+  static constexpr auto terms = [] {
+    std::array<double, degree + 1> inverse_factorials{1};
+    for (int j = 1; j <= degree; ++j) inverse_factorials[j] = inverse_factorials[j - 1] / j;
+    return inverse_factorials;
+  }();
+  const D d;
+  const hn::RebindToUnsigned<D> bits;
+#pragma GCC unroll 2
+  for (std::size_t i = 0; i < count; i += lanes<D>) {
+    const auto x = hn::Load(d, values + i);
+    const auto shifted = hn::MulAdd(x, hn::Set(d, T(1.4426950408889634)), hn::Set(d, shifter));
+    const auto n = hn::Sub(shifted, hn::Set(d, shifter));
+    const auto r = hn::NegMulAdd(n, hn::Set(d, ln2_low), hn::NegMulAdd(n, hn::Set(d, ln2_high), x));
+    auto series = hn::Set(d, T(terms[degree]));
+    for (int j = degree - 1; j >= 0; --j) series = hn::MulAdd(series, r, hn::Set(d, T(terms[j])));
+    const auto power = hn::ShiftLeft<mantissa_bits>(hn::BitCast(bits, shifted));
+    hn::Store(hn::BitCast(d, hn::Add(hn::BitCast(bits, series), power)), d, values + i);
+  }
+}
+
+template <class D, class T = hn::TFromD<D>>
+void accumulate(const T* HWY_RESTRICT slab, const Survivors<T>& all, const std::uint32_t* HWY_RESTRICT starts,
+                std::size_t components, const T* HWY_RESTRICT means, T* HWY_RESTRICT sums) {
+  const D d;
+  constexpr std::size_t width = slab_columns<T>;
+  constexpr std::size_t vectors = std::min<std::size_t>(width / lanes<D>, 4);
+  const std::uint8_t* HWY_RESTRICT rows = all.rows;
+  const T* HWY_RESTRICT posteriors = all.values;
+  for (std::size_t k = 0; k < components; ++k, means += width, sums += 2 * width) {
+    const std::size_t begin = starts[k];
+    const std::size_t end = starts[k + 1];
+    if (begin == end) continue;
+    for (std::size_t column = 0; column < width; column += vectors * lanes<D>) {
+      hn::Vec<D> mean[vectors], first[vectors], second[vectors];
+      for (std::size_t v = 0; v < vectors; ++v) {
+        mean[v] = hn::Load(d, means + column + v * lanes<D>);
+        first[v] = second[v] = hn::Zero(d);
+      }
+      for (std::size_t i = begin; i < end; ++i) {
+        const T* row = slab + rows[i] * width + column;
+        const auto posterior = hn::Set(d, posteriors[i]);
+        for (std::size_t v = 0; v < vectors; ++v) {
+          const auto below = hn::Sub(mean[v], hn::Load(d, row + v * lanes<D>));
+          const auto weighted = hn::Mul(posterior, below);
+          first[v] = hn::Sub(first[v], weighted);
+          second[v] = hn::MulAdd(weighted, below, second[v]);
+        }
+      }
+      for (std::size_t v = 0; v < vectors; ++v) {
+        T* place = sums + column + v * lanes<D>;
+        hn::Store(hn::Add(hn::Load(d, place), first[v]), d, place);
+        hn::Store(hn::Add(hn::Load(d, place + width), second[v]), d, place + width);
+      }
+    }
+  }
+}
+
+}  // namespace mixtide::algorithms::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+#endif

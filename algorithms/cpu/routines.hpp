@@ -1,0 +1,130 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include <mixtide/algorithms/frame.hpp>
+#include <mixtide/algorithms/kernels.hpp>
+
+/// The vector code, as tables of functions with one table for each instruction set. Lanes run across rows or
+/// across columns, and a sum across lanes always has eight logical lanes, so all tables with FMA give the same
+/// bits.
+namespace mixtide::algorithms::cpu {
+
+/// Kernels work through a block in chunks of rows. Their buffers hold a multiple of this many.
+inline constexpr std::size_t row_step = 64;
+/// So that a row of a chunk is one byte.
+inline constexpr std::size_t max_chunk_rows = 256;
+/// Components in one register tile.
+inline constexpr std::size_t mixture_group = 4;
+inline constexpr std::size_t cluster_group = 6;
+/// Framed values are cut off here, so that they stay finite in float32.
+inline constexpr double largest_framed = 1e30;
+
+/// Columns in a slab. One slab of a chunk stays in the first-level cache while all components take sums of it.
+template <class T>
+inline constexpr std::size_t slab_columns = 128 / sizeof(T);
+
+constexpr std::size_t round_up(std::size_t count, std::size_t step) { return (count + step - 1) / step * step; }
+
+/// Rows of a block in a frame's coordinates, twice over.
+template <class T>
+struct ChunkView {
+  std::size_t rows = 0;  ///< A multiple of row_step; those past the data repeat its last row.
+  std::size_t columns = 0;
+  std::size_t capacity = 0;  ///< Rows in a slab.
+  T* slabs = nullptr;        ///< [slab][row][column].
+  T* panels = nullptr;       ///< [panel][column][row], a panel being as many rows as a register tile has.
+};
+
+/// Rows of a chunk that matter to one component, with a value for each.
+template <class T>
+struct Survivors {
+  const std::uint8_t* rows = nullptr;
+  const T* values = nullptr;
+  std::size_t count = 0;
+};
+
+template <class T>
+struct MixtureRoutines {
+  void (*load)(const engine::Block& rows, const Frame& frame, const ChunkView<T>& chunk);
+
+  /// scores[k * stride + row] = peak - sum (p z + q)^2 for whole groups of components, and raises best[row] to
+  /// the largest. A group's weights are [column][component]{p, q} and then its peaks.
+  void (*score)(const ChunkView<T>& chunk, const T* weights, std::size_t groups, T* scores, std::size_t stride,
+                T* best);
+
+  /// Lists the rows whose score reaches their threshold, and returns how many. May write 8 bytes past them.
+  std::size_t (*select)(const T* scores, const T* thresholds, std::size_t rows, std::uint8_t* chosen);
+
+  /// In place, for values from -600 (-80 in float32) to 0. Works on whole multiples of 16 values.
+  void (*exponentiate)(T* values, std::size_t count);
+
+  /// For one slab and each component k, adds sum g (z - mean) and then sum g (z - mean)^2 over its survivors,
+  /// starts[k] to starts[k + 1], to sums[2 k slab_columns].
+  void (*accumulate)(const T* slab, const Survivors<T>& all, const std::uint32_t* starts,
+                     std::size_t components, const T* means, T* sums);
+};
+
+/// What the float32 screen knows of a row's distances, in frame units.
+struct Screened {
+  std::int32_t label[row_step];  ///< The centre with the least lower bound.
+  float runner_up[row_step];     ///< The next least lower bound.
+  float square[row_step];        ///< |z|^2.
+};
+
+struct ClusterRoutines {
+  void (*load)(const engine::Block& rows, const Frame& frame, const ChunkView<float>& chunk);
+
+  /// For row_step rows. A lower bound is `shrink` |z|^2 + offset + sum w z. A group's weights are its offsets
+  /// and then [column][centre]{w}.
+  void (*screen)(const ChunkView<float>& chunk, const float* weights, std::size_t groups, float shrink,
+                 Screened& result);
+};
+
+/// Float64 arithmetic on rows as stored.
+struct ExactRoutines {
+  /// Each row's squared distance to the centre of its label.
+  void (*distances)(const engine::Block& rows, const Matrix& centres, const std::int32_t* labels, double* out);
+  /// The nearest of all centres to one row, the lowest of equals.
+  std::int32_t (*nearest)(const engine::Block& row, const Matrix& centres, double& distance);
+  /// Sum (x - mean)^2 / variance for one row.
+  double (*mahalanobis)(const engine::Block& row, const double* mean, const double* variance);
+  /// Adds each row to the sums of its label; `sums` is that of component 0's count.
+  void (*add_rows)(const engine::Block& rows, const Matrix& centres, const std::int32_t* labels,
+                   const SumLayout& layout, double* sums);
+  /// Adds one row with a weight to one component's count, first and second moments.
+  void (*add_weighted)(const engine::Block& row, double weight, const double* mean, double* sums);
+};
+
+struct Routines {
+  const char* instruction_set;
+  std::size_t vector_bits;
+  MixtureRoutines<float> single_mixture;
+  MixtureRoutines<double> double_mixture;
+  ClusterRoutines cluster;
+  ExactRoutines exact;
+};
+
+template <class T>
+const MixtureRoutines<T>& mixture_routines(const Routines& routines) {
+  if constexpr (sizeof(T) == 4) {
+    return routines.single_mixture;
+  } else {
+    return routines.double_mixture;
+  }
+}
+
+/// The best table for this CPU with vectors of at most `vector_bits`.
+const Routines& routines_for(std::size_t vector_bits);
+/// The best table within MIXTIDE_VECTOR_BITS. Throws UsageError if that is set to no vector width.
+const Routines& default_routines();
+
+/// Some of a block's rows.
+inline engine::Block rows_of(const engine::Block& block, std::size_t first, std::size_t count = 1) {
+  const auto* data = static_cast<const std::byte*>(block.data);
+  const std::size_t offset = first * block.columns * engine::element_bytes(block.type);
+  return {block.index, block.first_row + first, count, block.columns, block.type, data + offset};
+}
+
+}  // namespace mixtide::algorithms::cpu
