@@ -10,7 +10,17 @@ add_library(mixtide_algorithms STATIC
   cpu/mixture_kernel.cpp
   cpu/packed_mixture.cpp
   cpu/routines.cpp
+  src/candidates.cpp
+  src/checks.cpp
+  src/columns.cpp
+  src/em.cpp
   src/frame.cpp
-  src/portable_math.cpp)
+  src/gmm_recipe.cpp
+  src/kmeans_recipe.cpp
+  src/lloyd.cpp
+  src/mixture_update.cpp
+  src/portable_math.cpp
+  src/sampling.cpp
+  src/seeding.cpp)
 target_include_directories(mixtide_algorithms PUBLIC include PRIVATE .)
 target_link_libraries(mixtide_algorithms PUBLIC mixtide_engine mixtide_model PRIVATE fmt::fmt hwy::hwy)

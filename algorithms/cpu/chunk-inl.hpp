@@ -46,7 +46,8 @@ HWY_INLINE void frame_values(const Stored* HWY_RESTRICT values, const double* HW
   constexpr std::size_t step = lanes<decltype(wide)>;
   std::size_t d = 0;
   for (; d + step <= count; d += step) {
-    auto z = hn::Mul(hn::Sub(widen(wide, values + d), hn::LoadU(wide, centre + d)), hn::LoadU(wide, scale + d));
+    auto z =
+        hn::Mul(hn::Sub(widen(wide, values + d), hn::LoadU(wide, centre + d)), hn::LoadU(wide, scale + d));
     z = hn::Min(hn::Max(z, hn::Set(wide, -largest_framed)), hn::Set(wide, largest_framed));
     if constexpr (std::is_same_v<T, float>) {
       const hn::Rebind<float, decltype(wide)> narrow;

@@ -69,7 +69,8 @@ void ChunkPosteriors<T>::score(const engine::Block& rows, bool all_exact) {
   const ChunkView<T> view = chunk_.view(rows_);
   routines_.load(rows, mixture_.frame, view);
   std::fill_n(best_.data(), capacity_, -infinity<T>);
-  routines_.score(view, mixture_.group_weights(0), mixture_.plain_groups(), scores_.data(), stride_, best_.data());
+  routines_.score(view, mixture_.group_weights(0), mixture_.plain_groups(), scores_.data(), stride_,
+                  best_.data());
   if (mixture_.tight_groups() > 0) score_tight(rows, all_exact);
 
   any_far_ = false;
@@ -85,7 +86,8 @@ template <class T>
 double ChunkPosteriors<T>::exact_score(const engine::Block& row, std::size_t slot) const {
   const std::size_t k = mixture_.component[slot];
   const GmmModel& model = mixture_.model;
-  return mixture_.peaks[k] - 0.5 * exact_.mahalanobis(row, model.means.row(k).data(), model.covariances.row(k).data());
+  return mixture_.peaks[k] -
+         0.5 * exact_.mahalanobis(row, model.means.row(k).data(), model.covariances.row(k).data());
 }
 
 template <class T>
@@ -127,9 +129,10 @@ void ChunkPosteriors<T>::score_far(const engine::Block& rows, std::size_t row) {
   for (std::size_t slot = 0; slot < mixture_.slots(); ++slot) far_scores_[slot] = exact_score(stored, slot);
   const double best = std::ranges::max(far_scores_);
   if (best < -1e290) {
-    throw Error(fmt::format("row {} of the data (counted from 0) is too far from every component to have a "
-                            "likelihood. Leave it out, or train with a higher --variance-floor.",
-                            stored.first_row));
+    throw Error(
+        fmt::format("row {} of the data (counted from 0) is too far from every component to have a "
+                    "likelihood. Leave it out, or train with a higher --variance-floor.",
+                    stored.first_row));
   }
   for (std::size_t slot = 0; slot < mixture_.slots(); ++slot) {
     scores_[slot * stride_ + row] = static_cast<T>(std::max(far_scores_[slot] - best, -1e30));

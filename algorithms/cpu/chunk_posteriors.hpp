@@ -23,7 +23,9 @@ class ChunkPosteriors {
   /// Throws Error for a row whose likelihood is beyond float64.
   void score(const engine::Block& rows, bool all_exact);
   /// Between score() and normalise(): a log-density less the row's best.
-  T relative_score(std::size_t slot, std::size_t row) const { return scores_[slot * stride_ + row] - best_[row]; }
+  T relative_score(std::size_t slot, std::size_t row) const {
+    return scores_[slot * stride_ + row] - best_[row];
+  }
 
   /// Keeps the posteriors that matter, in place of the scores. Returns the sum of the rows' log-likelihoods.
   /// If `assignments` is not null, it gets each row's best component.

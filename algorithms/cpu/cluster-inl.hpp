@@ -46,7 +46,8 @@ HWY_INLINE void screen_tile(const float* HWY_RESTRICT panel, std::size_t columns
       second = hn::Min(second, hn::Max(first, key));
       first = hn::Min(first, key);
     }
-    const auto group = hn::IfThenElse(hn::Eq(first, before), hn::Load(bits, labels + row), hn::Set(bits, first_label));
+    const auto group =
+        hn::IfThenElse(hn::Eq(first, before), hn::Load(bits, labels + row), hn::Set(bits, first_label));
     hn::Store(first, bits, least + row);
     hn::Store(second, bits, next + row);
     hn::Store(group, bits, labels + row);
@@ -87,7 +88,8 @@ void screen(const ChunkView<float>& view, const float* weights, std::size_t grou
     for (std::size_t row = 0; row < row_step; row += panel_rows<D>) {
       for (std::size_t group = first; group < end; ++group) {
         screen_tile<D>(panel_at(chunk, row), chunk.columns, weights + group * group_size, row_terms + row,
-                       static_cast<std::int32_t>(group * cluster_group), least + row, next + row, labels + row);
+                       static_cast<std::int32_t>(group * cluster_group), least + row, next + row,
+                       labels + row);
       }
     }
   }

@@ -1,6 +1,6 @@
-// K-means in two steps. A float32 product bounds every distance from below. The centre with the least bound is
-// measured in float64, and is the nearest if that beats all other bounds; otherwise all centres are measured.
-// So labels and sums are those of float64, at nearly the speed of float32.
+// K-means in two steps. A float32 product bounds every distance from below. The centre with the least bound
+// is measured in float64, and is the nearest if that beats all other bounds; otherwise all centres are
+// measured. So labels and sums are those of float64, at nearly the speed of float32.
 #include <limits>
 #include <numeric>
 
@@ -75,7 +75,8 @@ class ClusterWorker {
       const engine::Block rows = rows_of(block, first, std::min(row_step, block.rows - first));
       assign(rows, &labels_[first], &distances_[first]);
       if (layout.moments == Moments::none) continue;
-      clusters_.routines.exact.add_rows(rows, clusters_.centres, &labels_[first], layout, &sums_[layout.count(0)]);
+      clusters_.routines.exact.add_rows(rows, clusters_.centres, &labels_[first], layout,
+                                        &sums_[layout.count(0)]);
     }
     total.add(SumLayout::score, std::accumulate(distances_.begin(), distances_.end(), 0.0));
     if (layout.moments != Moments::none) flush(total);

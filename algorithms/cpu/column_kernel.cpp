@@ -48,12 +48,17 @@ class CpuColumnKernel : public WorkerKernel<std::span<const double>, ColumnWorke
  public:
   using WorkerKernel::WorkerKernel;
 
-  std::vector<double> minimum() const override { return extreme(&ColumnWorker::minimum, infinity, std::ranges::min); }
-  std::vector<double> maximum() const override { return extreme(&ColumnWorker::maximum, -infinity, std::ranges::max); }
+  std::vector<double> minimum() const override {
+    return extreme(&ColumnWorker::minimum, infinity, std::ranges::min);
+  }
+  std::vector<double> maximum() const override {
+    return extreme(&ColumnWorker::maximum, -infinity, std::ranges::max);
+  }
 
  private:
   template <class Pick>
-  std::vector<double> extreme(std::vector<double> ColumnWorker::*member, double start, const Pick& pick) const {
+  std::vector<double> extreme(std::vector<double> ColumnWorker::*member, double start,
+                              const Pick& pick) const {
     std::vector<double> result(shared().size(), start);
     for (const auto& worker : workers()) {
       if (worker) std::ranges::transform(result, *worker.*member, result.begin(), pick);

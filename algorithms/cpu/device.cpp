@@ -28,8 +28,8 @@ class CpuKernels : public Kernels {
   }
   std::unique_ptr<engine::SumKernel> mixture_scores(const GmmModel& model, std::size_t posteriors,
                                                     RowSink sink) override {
-    return cpu::make_mixture_kernel(setting_, model,
-                                    {.precision = precision_, .posteriors = posteriors, .sink = std::move(sink)});
+    return cpu::make_mixture_kernel(
+        setting_, model, {.precision = precision_, .posteriors = posteriors, .sink = std::move(sink)});
   }
 
  private:
@@ -50,10 +50,12 @@ class CpuDevice : public Device {
   engine::Needs needs(const Workload& workload) const override {
     engine::Needs each{cpu::column_need(workload.columns)};
     if (workload.centres > 0) {
-      each.push_back(cpu::cluster_need({workload.centres, workload.columns, Moments::count}, workload.block_rows));
+      each.push_back(
+          cpu::cluster_need({workload.centres, workload.columns, Moments::count}, workload.block_rows));
     }
     if (workload.clusters > 0) {
-      each.push_back(cpu::cluster_need({workload.clusters, workload.columns, Moments::second}, workload.block_rows));
+      each.push_back(
+          cpu::cluster_need({workload.clusters, workload.columns, Moments::second}, workload.block_rows));
     }
     if (workload.components > 0) each.push_back(cpu::mixture_need(workload));
     // One kernel exists at a time.
@@ -76,13 +78,15 @@ const cpu::Routines& cpu::default_routines() {
   const char* value = std::getenv("MIXTIDE_VECTOR_BITS");
   const std::string text = value != nullptr && *value != '\0' ? value : "512";
   if (text != "128" && text != "256" && text != "512") {
-    throw UsageError(fmt::format("MIXTIDE_VECTOR_BITS is '{}'. Set it to 128, 256 or 512, or unset it.", text));
+    throw UsageError(
+        fmt::format("MIXTIDE_VECTOR_BITS is '{}'. Set it to 128, 256 or 512, or unset it.", text));
   }
   return routines_for(std::stoul(text));
 }
 
 std::unique_ptr<Device> make_cpu_device(std::size_t vector_bits) {
-  return std::make_unique<CpuDevice>(vector_bits == 0 ? cpu::default_routines() : cpu::routines_for(vector_bits));
+  return std::make_unique<CpuDevice>(vector_bits == 0 ? cpu::default_routines()
+                                                      : cpu::routines_for(vector_bits));
 }
 
 }  // namespace mixtide::algorithms

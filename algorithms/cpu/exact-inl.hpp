@@ -69,8 +69,9 @@ std::int32_t nearest(const engine::Block& row, const Matrix& centres, double& di
 
 template <class D>
 double mahalanobis(const engine::Block& row, const double* mean, const double* variance) {
-  return visit_values(row, [&](const auto* values)
-                               HWY_ATTR { return sum_of_squares<D, true>(values, mean, variance, row.columns); });
+  return visit_values(row, [&](const auto* values) HWY_ATTR {
+    return sum_of_squares<D, true>(values, mean, variance, row.columns);
+  });
 }
 
 template <bool Second, class Stored>
@@ -84,7 +85,8 @@ HWY_INLINE void add_moments(const Stored* HWY_RESTRICT row, double weight, const
     const auto weighted = hn::Mul(hn::Set(d, weight), gap);
     hn::StoreU(hn::Add(hn::LoadU(d, first + column), weighted), d, first + column);
     // Not fused, like the last columns, whose number depends on the vectors' width.
-    if (Second) hn::StoreU(hn::Add(hn::LoadU(d, second + column), hn::Mul(weighted, gap)), d, second + column);
+    if (Second)
+      hn::StoreU(hn::Add(hn::LoadU(d, second + column), hn::Mul(weighted, gap)), d, second + column);
   }
   for (; column < columns; ++column) {
     const double gap = row[column] - mean[column];
@@ -111,8 +113,8 @@ inline void add_rows(const engine::Block& rows, const Matrix& centres, const std
 
 inline void add_weighted(const engine::Block& row, double weight, const double* mean, double* sums) {
   *sums += weight;
-  visit_values(row,
-               [&](const auto* values) HWY_ATTR { add_moments<true>(values, weight, mean, row.columns, sums + 1); });
+  visit_values(row, [&](const auto* values)
+                        HWY_ATTR { add_moments<true>(values, weight, mean, row.columns, sums + 1); });
 }
 
 }  // namespace mixtide::algorithms::cpu::HWY_NAMESPACE

@@ -86,7 +86,8 @@ std::size_t select(const T* HWY_RESTRICT scores, const T* HWY_RESTRICT threshold
     unsigned bits = 0;
     for (std::size_t lane = 0; lane < step; lane += lanes<D>) {
       std::uint8_t bytes[8] = {};
-      hn::StoreMaskBits(d, hn::Ge(hn::Load(d, scores + row + lane), hn::Load(d, thresholds + row + lane)), bytes);
+      hn::StoreMaskBits(d, hn::Ge(hn::Load(d, scores + row + lane), hn::Load(d, thresholds + row + lane)),
+                        bytes);
       bits |= (lanes<D> > 8 ? bytes[0] | unsigned{bytes[1]} << 8 : bytes[0]) << lane;
     }
     for (std::size_t lane = 0; lane < step; lane += 8, base += 8 * each_byte) {

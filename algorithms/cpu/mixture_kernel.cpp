@@ -20,7 +20,8 @@ struct Mixture {
   RowSink sink;
 };
 
-/// One block's moments: most in T and in the frame, those that T cannot resolve in float64 from the stored rows.
+/// One block's moments: most in T and in the frame, those that T cannot resolve in float64 from the stored
+/// rows.
 template <class T>
 class MomentSums {
  public:
@@ -77,7 +78,8 @@ class MomentSums {
     return &framed_[(slab * mixture_.layout.components + slot) * 2 * width];
   }
 
-  void add_exactly(const engine::Block& rows, ChunkPosteriors<T>& posteriors, std::size_t slot, bool only_far) {
+  void add_exactly(const engine::Block& rows, ChunkPosteriors<T>& posteriors, std::size_t slot,
+                   bool only_far) {
     exact_.resize(mixture_.layout.size());
     const std::size_t k = mixture_.packed.component[slot];
     const double* mean = mixture_.packed.model.means.row(k).data();
@@ -85,7 +87,8 @@ class MomentSums {
       const std::size_t row = posteriors.survivors().rows[i];
       if (only_far && !posteriors.is_far(row)) continue;
       if (const T posterior = posteriors.take(i); posterior > 0) {
-        mixture_.routines.exact.add_weighted(rows_of(rows, row), posterior, mean, &exact_[mixture_.layout.count(k)]);
+        mixture_.routines.exact.add_weighted(rows_of(rows, row), posterior, mean,
+                                             &exact_[mixture_.layout.count(k)]);
       }
     }
   }
@@ -171,7 +174,8 @@ class RowResults {
 template <class T>
 class MixtureWorker {
  public:
-  explicit MixtureWorker(const Mixture<T>& mixture) : mixture_(mixture), chunk_(mixture.routines, mixture.packed) {
+  explicit MixtureWorker(const Mixture<T>& mixture)
+      : mixture_(mixture), chunk_(mixture.routines, mixture.packed) {
     if (mixture.layout.moments != Moments::none) moments_.emplace(mixture);
     if (mixture.sink) results_.emplace(mixture);
   }
@@ -202,8 +206,9 @@ template <class T>
 std::unique_ptr<engine::SumKernel> make_kernel(const Setting& setting, const GmmModel& model,
                                                MixtureRequest request) {
   const SumLayout layout{model.means.rows, model.means.columns, request.moments};
-  Mixture<T> mixture{setting.routines, PackedMixture<T>(model, request.careful, request.moments != Moments::none),
-                     layout, request.posteriors, std::move(request.sink)};
+  Mixture<T> mixture{setting.routines,
+                     PackedMixture<T>(model, request.careful, request.moments != Moments::none), layout,
+                     request.posteriors, std::move(request.sink)};
   return std::make_unique<WorkerKernel<Mixture<T>, MixtureWorker<T>>>(std::move(mixture), setting.threads,
                                                                       layout.size());
 }

@@ -40,7 +40,8 @@ struct Framed {
 
   void set(const GmmModel& model, const Frame& frame, std::size_t k) {
     for (std::size_t d = 0; d < m.size(); ++d) m[d] = (model.means(k, d) - frame.centre[d]) * frame.scale[d];
-    for (std::size_t d = 0; d < p.size(); ++d) p[d] = 1 / (std::sqrt(2 * model.covariances(k, d)) * frame.scale[d]);
+    for (std::size_t d = 0; d < p.size(); ++d)
+      p[d] = 1 / (std::sqrt(2 * model.covariances(k, d)) * frame.scale[d]);
   }
 
   bool plain(double limit) const {
@@ -65,7 +66,8 @@ struct Framed {
 }  // namespace
 
 template <class T>
-PackedMixture<T>::PackedMixture(const GmmModel& mixture, std::span<const std::uint32_t> careful, bool with_means)
+PackedMixture<T>::PackedMixture(const GmmModel& mixture, std::span<const std::uint32_t> careful,
+                                bool with_means)
     : model(mixture),
       frame(frame_of_mixture(mixture)),
       peaks(log_peaks(mixture)),
@@ -125,7 +127,8 @@ PackedMixture<T>::PackedMixture(const GmmModel& mixture, std::span<const std::ui
 
 template <class T>
 std::size_t PackedMixture<T>::bytes(std::size_t components, std::size_t columns) {
-  return (weight_count(components, columns) + mean_count<T>(components, columns)) * sizeof(T) + 32 * components;
+  return (weight_count(components, columns) + mean_count<T>(components, columns)) * sizeof(T) +
+         32 * components;
 }
 
 template struct PackedMixture<float>;

@@ -11,9 +11,9 @@ namespace mixtide::algorithms::cpu {
 /// A mixture laid out for MixtureRoutines<T>.
 ///
 /// A component is *tight* if T cannot resolve it: it lies too many of its own deviations from the frame's
-/// centre, or a deviation is out of range. Its weights are those of a wider component, so its score is only an
-/// upper bound, which picks the rows worth scoring in float64. Components are held in *slots*, the tight ones
-/// last.
+/// centre, or a deviation is out of range. Its weights are those of a wider component, so its score is only
+/// an upper bound, which picks the rows worth scoring in float64. Components are held in *slots*, the tight
+/// ones last.
 template <class T>
 struct PackedMixture {
   /// `careful` components, like tight ones, are marked for moments in float64.

@@ -7,8 +7,8 @@
 #include <mixtide/algorithms/kernels.hpp>
 
 /// The vector code, as tables of functions with one table for each instruction set. Lanes run across rows or
-/// across columns, and a sum across lanes always has eight logical lanes, so all tables with FMA give the same
-/// bits.
+/// across columns, and a sum across lanes always has eight logical lanes, so all tables with FMA give the
+/// same bits.
 namespace mixtide::algorithms::cpu {
 
 /// Kernels work through a block in chunks of rows. Their buffers hold a multiple of this many.
@@ -21,11 +21,14 @@ inline constexpr std::size_t cluster_group = 6;
 /// Framed values are cut off here, so that they stay finite in float32.
 inline constexpr double largest_framed = 1e30;
 
-/// Columns in a slab. One slab of a chunk stays in the first-level cache while all components take sums of it.
+/// Columns in a slab. One slab of a chunk stays in the first-level cache while all components take sums of
+/// it.
 template <class T>
 inline constexpr std::size_t slab_columns = 128 / sizeof(T);
 
-constexpr std::size_t round_up(std::size_t count, std::size_t step) { return (count + step - 1) / step * step; }
+constexpr std::size_t round_up(std::size_t count, std::size_t step) {
+  return (count + step - 1) / step * step;
+}
 
 /// Rows of a block in a frame's coordinates, twice over.
 template <class T>
@@ -49,10 +52,10 @@ template <class T>
 struct MixtureRoutines {
   void (*load)(const engine::Block& rows, const Frame& frame, const ChunkView<T>& chunk);
 
-  /// scores[k * stride + row] = peak - sum (p z + q)^2 for whole groups of components, and raises best[row] to
-  /// the largest. A group's weights are [column][component]{p, q} and then its peaks.
-  void (*score)(const ChunkView<T>& chunk, const T* weights, std::size_t groups, T* scores, std::size_t stride,
-                T* best);
+  /// scores[k * stride + row] = peak - sum (p z + q)^2 for whole groups of components, and raises best[row]
+  /// to the largest. A group's weights are [column][component]{p, q} and then its peaks.
+  void (*score)(const ChunkView<T>& chunk, const T* weights, std::size_t groups, T* scores,
+                std::size_t stride, T* best);
 
   /// Lists the rows whose score reaches their threshold, and returns how many. May write 8 bytes past them.
   std::size_t (*select)(const T* scores, const T* thresholds, std::size_t rows, std::uint8_t* chosen);
@@ -85,7 +88,8 @@ struct ClusterRoutines {
 /// Float64 arithmetic on rows as stored.
 struct ExactRoutines {
   /// Each row's squared distance to the centre of its label.
-  void (*distances)(const engine::Block& rows, const Matrix& centres, const std::int32_t* labels, double* out);
+  void (*distances)(const engine::Block& rows, const Matrix& centres, const std::int32_t* labels,
+                    double* out);
   /// The nearest of all centres to one row, the lowest of equals.
   std::int32_t (*nearest)(const engine::Block& row, const Matrix& centres, double& distance);
   /// Sum (x - mean)^2 / variance for one row.

@@ -1,0 +1,82 @@
+#include "src/em.hpp"
+
+#include <fmt/format.h>
+
+#include "src/matrices.hpp"
+
+namespace mixtide::algorithms {
+
+void Em::begin(GmmModel start) {
+  model_ = {std::move(start.weights), std::move(start.means), std::move(start.covariances)};
+}
+
+void Em::iterate(const Workspace& work) {
+  const engine::Stopwatch clock;
+  const std::size_t number = course_.history.size() + 1;
+  const engine::Pass pass{fmt::format("EM {}/{}", number, options_.iterations),
+                          options_.iterations - number + 1};
+  const SumLayout layout{model_.means.rows, model_.means.columns, Moments::second};
+  engine::Communicator& ranks = work.context.ranks();
+
+  engine::ExactSums sums;
+  GmmModel next;
+  const auto step = [&](std::span<const std::uint32_t> careful) {
+    sums = engine::ExactSums();  // Two would not fit the plan.
+    sums = engine::reduce_blocks(work.context, work.data, pass,
+                                 *work.kernels.mixture_sums(model_, layout.moments, careful));
+    if (ranks.is_root()) next = maximise(model_, sums, options_.update, rule_);
+  };
+  step({});
+  if (options_.precision == Precision::float32) {
+    std::vector<std::uint32_t> unresolved;
+    if (ranks.is_root()) unresolved = unresolved_components(model_, next, sums);
+    ranks.share(unresolved);
+    if (!unresolved.empty()) {
+      work.context.detail(
+          fmt::format("{}: again, with {} component(s) in float64", pass.label, unresolved.size()));
+      step(unresolved);
+    }
+  }
+
+  std::size_t moved = 0;
+  if (ranks.is_root()) {
+    model_ = std::move(next);
+    if (options_.starved == Starved::reseed) {
+      moved = reseed_starved(model_, sums, options_.update, rule_, random_.stream(number));
+    }
+  }
+  ranks.share(moved);
+  for (std::vector<double>* values : {&model_.weights, &model_.means.values, &model_.covariances.values}) {
+    ranks.broadcast(std::as_writable_bytes(std::span(*values)));
+  }
+
+  starved_ = 0;
+  for (std::size_t k = 0; k < layout.components; ++k)
+    starved_ += sums[layout.count(k)] < starved_count ? 1 : 0;
+  starved_ -= moved;
+  const double score = sums[SumLayout::score] / static_cast<double>(work.data.rows());
+  course_.record(score, options_.tolerance, moved, clock.seconds());
+  work.context.note(fmt::format("{}: log-likelihood {:.10g}{}", pass.label, score,
+                                moved > 0 ? fmt::format(", starved components re-seeded: {}", moved) : ""));
+}
+
+double Em::measure(const Workspace& work) const {
+  const engine::ExactSums sums = engine::reduce_blocks(work.context, work.data, {"EM, final pass"},
+                                                       *work.kernels.mixture_sums(model_, Moments::none, {}));
+  if (course_.reseeded > 0) {
+    work.context.warn(fmt::format("EM re-seeded a starved component {} time(s)", course_.reseeded));
+  }
+  if (starved_ > 0) {
+    work.context.warn(fmt::format("{} of the {} components are starved: they have almost no rows", starved_,
+                                  model_.means.rows));
+  }
+  return sums[SumLayout::score] / static_cast<double>(work.data.rows());
+}
+
+void Em::transfer(engine::Archive& archive) {
+  archive(model_.weights, course_, starved_);
+  transfer_matrix(archive, model_.means);
+  transfer_matrix(archive, model_.covariances);
+}
+
+}  // namespace mixtide::algorithms

@@ -1,0 +1,170 @@
+#include <mixtide/algorithms/trainer.hpp>
+
+#include <algorithm>
+
+#include "src/checks.hpp"
+#include "src/em.hpp"
+#include "src/lloyd.hpp"
+#include "src/seeding.hpp"
+
+namespace mixtide::algorithms {
+namespace {
+
+enum class Phase { seed, kmeans, em };
+
+std::vector<Phase> phases_of(const GmmOptions& options) {
+  if (std::holds_alternative<GmmModel>(options.init)) return {Phase::em};
+  if (std::holds_alternative<Matrix>(options.init)) return {Phase::kmeans, Phase::em};
+  if (std::get<GmmInit>(options.init) == GmmInit::random) return {Phase::seed, Phase::em};
+  return {Phase::seed, Phase::kmeans, Phase::em};
+}
+
+KMeansInit seeding_of(const GmmOptions& options) {
+  const auto* method = std::get_if<GmmInit>(&options.init);
+  return method != nullptr && *method == GmmInit::kmeans ? KMeansInit::scalable : KMeansInit::random;
+}
+
+LloydSettings lloyd_of(const GmmOptions& options) {
+  // The mixture's tolerance is in other units, but 0 still means all iterations.
+  return {options.kmeans_iterations, options.tolerance > 0 ? KMeansOptions().tolerance : 0, options.starved};
+}
+
+class GmmTrainer : public Trainer {
+ public:
+  GmmTrainer(const GmmOptions& options, const ColumnSummary& columns, engine::Random random)
+      : columns_(columns),
+        rule_(options, columns),
+        phases_(phases_of(options)),
+        seeding_(seeding_of(options), options.components, random.stream(0)),
+        lloyd_(lloyd_of(options), random.stream(1)),
+        em_(options, rule_, random.stream(2)) {
+    if (const auto* centres = std::get_if<Matrix>(&options.init)) lloyd_.begin(*centres);
+    if (const auto* mixture = std::get_if<GmmModel>(&options.init)) em_.begin(*mixture);
+  }
+
+  std::size_t phase() const override { return phase_; }
+
+  void step(const Workspace& work) override {
+    const Phase phase = phases_[phase_];
+    if (phase == Phase::seed ? seed(work) : phase == Phase::kmeans ? cluster(work) : refine(work)) ++phase_;
+  }
+
+  void transfer(engine::Archive& archive) override { archive(phase_, seeding_, lloyd_, em_, score_); }
+
+  Fit take_fit() override {
+    const Course& course = em_.course();
+    GmmModel model = em_.take_model();
+    model.history = course.history;
+    return {std::move(model),
+            score_,
+            course.history.size(),
+            course.converged,
+            course.reseeded + lloyd_.course().reseeded,
+            course.seconds};
+  }
+
+ private:
+  // Each takes a step, and returns true if that ends its phase.
+  bool seed(const Workspace& work) {
+    if (!seeding_.step(work)) return false;
+    if (phases_[phase_ + 1] == Phase::kmeans) {
+      lloyd_.begin(seeding_.take_centres());
+    } else {
+      em_.begin(mixture_around(seeding_.take_centres(), columns_, rule_));
+    }
+    return true;
+  }
+
+  bool cluster(const Workspace& work) {
+    if (!lloyd_.over()) {
+      lloyd_.iterate(work);
+      return false;
+    }
+    const engine::ExactSums sums = lloyd_.measure(work, Moments::second);
+    em_.begin(mixture_of_clusters(lloyd_.take_centres(), sums, columns_, rule_));
+    return true;
+  }
+
+  bool refine(const Workspace& work) {
+    if (!em_.over()) {
+      em_.iterate(work);
+      return false;
+    }
+    score_ = em_.measure(work);
+    return true;
+  }
+
+  const ColumnSummary& columns_;
+  VarianceRule rule_;
+  std::vector<Phase> phases_;
+  Seeding seeding_;
+  Lloyd lloyd_;
+  Em em_;
+  std::size_t phase_ = 0;
+  double score_ = 0;
+};
+
+class GmmRecipe : public Recipe {
+ public:
+  explicit GmmRecipe(GmmOptions options) : options_(std::move(options)) {
+    if (const auto* centres = std::get_if<Matrix>(&options_.init)) check_centres(*centres, "the start");
+    if (const auto* mixture = std::get_if<GmmModel>(&options_.init)) check_mixture(*mixture, "the start");
+    options_.components = settle_components(options_.components, given(), options_.restarts);
+    check_amount("--tolerance", options_.tolerance);
+    check_amount("--variance-floor", options_.variance_floor.value_or(0));
+    check_amount("--regularization", options_.regularization);
+    if (!options_.update.means && !options_.update.variances && !options_.update.weights) {
+      throw UsageError("--update names nothing. Give some of means, variances and weights.");
+    }
+  }
+
+  std::vector<std::string> phases() const override {
+    std::vector<std::string> names;
+    for (const Phase phase : phases_of(options_)) {
+      names.emplace_back(phase == Phase::seed ? "seed" : phase == Phase::kmeans ? "k-means" : "EM");
+    }
+    return names;
+  }
+  std::size_t components() const override { return options_.components; }
+  std::size_t restarts() const override { return options_.restarts; }
+  void check(const engine::Catalog& catalog) const override { check_data(catalog, components(), given()); }
+
+  Workload workload(std::size_t columns, std::size_t block_rows) const override {
+    return {.columns = columns,
+            .block_rows = block_rows,
+            .centres = clusters() ? Seeding::most_centres(seeding_of(options_), components()) : 0,
+            .clusters = clusters() ? components() : 0,
+            .components = components(),
+            .precision = options_.precision};
+  }
+
+  engine::Needs needs(std::size_t columns) const override {
+    // EM holds the means and variances of the start, of this model, and of two next ones if it repeats a
+    // pass.
+    const std::size_t seeding = Seeding::most_rows(seeding_of(options_), components()) + components();
+    const std::size_t rows = std::max(8 * components(), clusters() ? seeding : 0);
+    return {{"model and seeding", rows * (columns + 8) * sizeof(double)}};
+  }
+
+  std::unique_ptr<Trainer> start(std::size_t restart, const ColumnSummary& columns) const override {
+    return std::make_unique<GmmTrainer>(options_, columns, engine::Random(options_.seed).stream(restart));
+  }
+  bool better(const Fit& candidate, const Fit& best) const override { return candidate.score > best.score; }
+
+ private:
+  const Matrix* given() const {
+    const auto* mixture = std::get_if<GmmModel>(&options_.init);
+    return mixture != nullptr ? &mixture->means : std::get_if<Matrix>(&options_.init);
+  }
+  bool clusters() const { return std::ranges::count(phases_of(options_), Phase::kmeans) > 0; }
+
+  GmmOptions options_;
+};
+
+}  // namespace
+
+std::unique_ptr<Recipe> make_recipe(GmmOptions options) {
+  return std::make_unique<GmmRecipe>(std::move(options));
+}
+
+}  // namespace mixtide::algorithms

@@ -1,0 +1,106 @@
+#include <mixtide/algorithms/trainer.hpp>
+
+#include "src/checks.hpp"
+#include "src/lloyd.hpp"
+#include "src/seeding.hpp"
+
+namespace mixtide::algorithms {
+namespace {
+
+KMeansInit method_of(const KMeansOptions& options) {
+  const auto* method = std::get_if<KMeansInit>(&options.init);
+  return method != nullptr ? *method : KMeansInit::plus_plus;  // Which re-seeding uses.
+}
+
+class KMeansTrainer : public Trainer {
+ public:
+  KMeansTrainer(const KMeansOptions& options, engine::Random random)
+      : seeding_(method_of(options), options.components, random.stream(0)),
+        lloyd_({options.iterations, options.tolerance, options.starved}, random.stream(1)),
+        seeds_(std::holds_alternative<KMeansInit>(options.init)) {
+    if (!seeds_) lloyd_.begin(std::get<Matrix>(options.init));
+  }
+
+  std::size_t phase() const override { return phase_; }
+
+  void step(const Workspace& work) override {
+    if (seeds_ && phase_ == 0) {
+      if (!seeding_.step(work)) return;
+      lloyd_.begin(seeding_.take_centres());
+    } else if (!lloyd_.over()) {
+      return lloyd_.iterate(work);
+    } else {
+      const engine::ExactSums sums = lloyd_.measure(work, Moments::count);
+      inertia_ = sums[SumLayout::score];
+      for (std::size_t index = 1; index < sums.size(); ++index) counts_.push_back(sums[index]);
+    }
+    ++phase_;
+  }
+
+  void transfer(engine::Archive& archive) override { archive(phase_, seeding_, lloyd_, inertia_, counts_); }
+
+  Fit take_fit() override {
+    const Course& course = lloyd_.course();
+    return {KMeansModel{lloyd_.take_centres(), std::move(counts_), course.history},
+            inertia_,
+            course.history.size(),
+            course.converged,
+            course.reseeded,
+            course.seconds};
+  }
+
+ private:
+  Seeding seeding_;
+  Lloyd lloyd_;
+  bool seeds_;
+  std::size_t phase_ = 0;
+  double inertia_ = 0;
+  std::vector<double> counts_;
+};
+
+class KMeansRecipe : public Recipe {
+ public:
+  explicit KMeansRecipe(KMeansOptions options) : options_(std::move(options)) {
+    if (given() != nullptr) check_centres(*given(), "the start");
+    options_.components = settle_components(options_.components, given(), options_.restarts);
+    check_amount("--tolerance", options_.tolerance);
+  }
+
+  std::vector<std::string> phases() const override {
+    if (given() != nullptr) return {"k-means"};
+    return {"seed", "k-means"};
+  }
+  std::size_t components() const override { return options_.components; }
+  std::size_t restarts() const override { return options_.restarts; }
+  void check(const engine::Catalog& catalog) const override { check_data(catalog, components(), given()); }
+
+  Workload workload(std::size_t columns, std::size_t block_rows) const override {
+    return {.columns = columns,
+            .block_rows = block_rows,
+            .centres = Seeding::most_centres(method_of(options_), components()),
+            .clusters = components()};
+  }
+
+  engine::Needs needs(std::size_t columns) const override {
+    const std::size_t rows = Seeding::most_rows(method_of(options_), components()) + components();
+    return {{"model and seeding", rows * (columns + 8) * sizeof(double)}};
+  }
+
+  std::unique_ptr<Trainer> start(std::size_t restart, const ColumnSummary& /*columns*/) const override {
+    return std::make_unique<KMeansTrainer>(options_, engine::Random(options_.seed).stream(restart));
+  }
+  bool better(const Fit& candidate, const Fit& best) const override { return candidate.score < best.score; }
+
+ private:
+  const Matrix* given() const { return std::get_if<Matrix>(&options_.init); }
+
+  KMeansOptions options_;
+};
+
+}  // namespace
+
+std::unique_ptr<Recipe> make_recipe(KMeansOptions options) {
+  return std::make_unique<KMeansRecipe>(std::move(options));
+}
+
+}  // namespace mixtide::algorithms

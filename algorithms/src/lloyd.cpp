@@ -1,0 +1,85 @@
+#include "src/lloyd.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <limits>
+
+#include "src/matrices.hpp"
+#include "src/sampling.hpp"
+
+namespace mixtide::algorithms {
+
+void Lloyd::iterate(const Workspace& work) {
+  const engine::Stopwatch clock;
+  const std::size_t number = course_.history.size() + 1;
+  const engine::Pass pass{fmt::format("k-means {}/{}", number, settings_.iterations),
+                          settings_.iterations - number + 1};
+  const SumLayout layout{centres_.rows, centres_.columns, Moments::first};
+  engine::Communicator& ranks = work.context.ranks();
+
+  std::vector<std::size_t> empty;
+  double inertia = 0;
+  {
+    const engine::ExactSums sums = engine::reduce_blocks(
+        work.context, work.data, pass, *work.kernels.cluster_sums(centres_, layout.moments));
+    inertia = sums[SumLayout::score];
+    for (std::size_t k = 0; k < centres_.rows; ++k) {
+      const double count = sums[layout.count(k)];
+      if (count == 0) empty.push_back(k);
+      if (count == 0 || !ranks.is_root()) continue;
+      for (std::size_t d = 0; d < centres_.columns; ++d) centres_(k, d) += sums[layout.first(k, d)] / count;
+    }
+  }
+  ranks.broadcast(std::as_writable_bytes(std::span(centres_.values)));
+
+  const bool reseeds = !empty.empty() && inertia > 0 && settings_.starved == Starved::reseed;
+  const std::size_t moved = reseeds ? reseed(work, empty) : 0;
+  // The least positive number lets an inertia of 0 converge.
+  const double scale = std::max(number > 1 ? course_.history.back() : 0, std::numeric_limits<double>::min());
+  course_.record(inertia, settings_.tolerance * scale, moved, clock.seconds());
+  work.context.note(fmt::format("{}: inertia {:.10g}{}", pass.label, inertia,
+                                moved > 0 ? fmt::format(", empty clusters re-seeded: {}", moved) : ""));
+}
+
+std::size_t Lloyd::reseed(const Workspace& work, std::span<const std::size_t> empty) {
+  Matrix live;
+  live.values.reserve(centres_.values.size());
+  for (std::size_t k = 0; k < centres_.rows; ++k) {
+    if (!std::ranges::binary_search(empty, k)) append_row(live, centres_.row(k));
+  }
+  const std::size_t kept = live.rows;
+  const engine::Random random = random_.stream(course_.history.size());
+  while (live.rows < centres_.rows) {
+    if (!extend_plus_plus(work, {"re-seed"}, live, centres_.rows, random.stream(live.rows))) break;
+  }
+  for (std::size_t i = kept; i < live.rows; ++i) set_row(centres_, empty[i - kept], live.row(i));
+  return live.rows - kept;
+}
+
+engine::ExactSums Lloyd::measure(const Workspace& work, Moments moments) const {
+  engine::ExactSums sums = engine::reduce_blocks(work.context, work.data, {"k-means, final pass"},
+                                                 *work.kernels.cluster_sums(centres_, moments));
+  const SumLayout layout{centres_.rows, centres_.columns, moments};
+  std::size_t used = 0;
+  for (std::size_t k = 0; k < centres_.rows; ++k) used += sums[layout.count(k)] > 0 ? 1 : 0;
+  if (course_.reseeded > 0) {
+    work.context.warn(fmt::format("k-means re-seeded an empty cluster {} time(s)", course_.reseeded));
+  }
+  if (used < centres_.rows && sums[SumLayout::score] == 0) {
+    work.context.warn(
+        fmt::format("the data has only {0} distinct row(s), so there are {0} distinct centre(s) "
+                    "with rows, not {1}. Use a smaller -k.",
+                    used, centres_.rows));
+  } else if (used < centres_.rows) {
+    work.context.warn(fmt::format("{} of the {} clusters are empty", centres_.rows - used, centres_.rows));
+  }
+  return sums;
+}
+
+void Lloyd::transfer(engine::Archive& archive) {
+  transfer_matrix(archive, centres_);
+  archive(course_);
+}
+
+}  // namespace mixtide::algorithms

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <cstddef>
+#include <utility>
+
+#include <mixtide/algorithms/trainer.hpp>
+#include <mixtide/engine/random.hpp>
+
+#include "src/course.hpp"
+
+namespace mixtide::algorithms {
+
+struct LloydSettings {
+  std::size_t iterations = 0;
+  double tolerance = 0;
+  Starved starved = Starved::reseed;
+};
+
+/// Lloyd's k-means. A cluster without rows moves to a row drawn as k-means++ would.
+class Lloyd {
+ public:
+  Lloyd(const LloydSettings& settings, engine::Random random) : settings_(settings), random_(random) {}
+
+  void begin(Matrix centres) { centres_ = std::move(centres); }
+  bool over() const { return course_.over(settings_.iterations); }
+  /// Collective.
+  void iterate(const Workspace& work);
+
+  /// Collective, once over(): one more pass for the sums of the final centres, with at least their counts.
+  engine::ExactSums measure(const Workspace& work, Moments moments) const;
+  Matrix take_centres() { return std::exchange(centres_, {}); }
+  const Course& course() const { return course_; }
+  void transfer(engine::Archive& archive);
+
+ private:
+  std::size_t reseed(const Workspace& work, std::span<const std::size_t> empty);
+
+  LloydSettings settings_;
+  engine::Random random_;
+  Matrix centres_;
+  Course course_;
+};
+
+}  // namespace mixtide::algorithms

@@ -1,0 +1,148 @@
+#include "src/sampling.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+#include <numeric>
+#include <queue>
+#include <unordered_set>
+
+#include <mixtide/algorithms/portable_math.hpp>
+#include <mixtide/engine/smallest_keys.hpp>
+
+#include "cpu/routines.hpp"
+#include "src/matrices.hpp"
+
+namespace mixtide::algorithms {
+namespace {
+
+using Entry = engine::SmallestKeys::Entry;
+
+struct Race {
+  std::vector<Entry> first;  ///< Keyed by arrival, with d^2 as their value.
+  double inertia = 0;
+};
+
+/// The first `count` rows to arrive, if each takes delay(u) / d^2 for a uniform u. Needs delay(u) >= u.
+Race race(const Workspace& work, const engine::Pass& pass, const Matrix& centres, std::size_t count,
+          engine::Random random, double (*delay)(double)) {
+  engine::SmallestKeys keys(count);
+  const auto kernel = work.kernels.nearest(centres, [&](const RowScores& rows) {
+    const auto arrival = [](double time, double square) {
+      return std::min(time / square, std::numeric_limits<double>::max());
+    };
+    for (std::size_t i = 0; i < rows.scores.size(); ++i) {
+      const double square = rows.scores[i];
+      const double uniform = random.uniform(rows.first_row + i);
+      if (square == 0 || arrival(0.999 * uniform, square) > keys.bound()) continue;
+      keys.offer({arrival(delay(uniform), square), rows.first_row + i, square});
+    }
+  });
+  const double inertia = engine::reduce_blocks(work.context, work.data, pass, *kernel)[SumLayout::score];
+  return {keys.allreduce(work.context.ranks()), inertia};
+}
+
+double exponential(double uniform) { return -portable_log(1 - uniform); }
+
+Matrix gather(const Workspace& work, std::span<const std::uint64_t> indices) {
+  Matrix rows(0, work.data.columns());
+  rows.rows = indices.size();
+  rows.values = work.data.gather_rows(work.context, indices);
+  return rows;
+}
+
+Matrix gather(const Workspace& work, std::span<const Entry> entries) {
+  std::vector<std::uint64_t> indices(entries.size());
+  std::ranges::transform(entries, indices.begin(), &Entry::row);
+  return gather(work, indices);
+}
+
+/// Each row fires at the rate of its d^2, and the first to fire becomes a centre: that is k-means++. The race
+/// was run with older, higher rates, so a row that fires counts with probability new rate / old rate, and
+/// otherwise runs on at its new rate. Past `horizon`, rows that were not proposed could have fired.
+std::vector<std::size_t> accept_proposals(const engine::Context& context, std::span<const Entry> proposals,
+                                          const Matrix& rows, std::size_t missing, double horizon,
+                                          engine::Random random) {
+  std::priority_queue<Entry, std::vector<Entry>, std::greater<>> events;
+  for (std::size_t i = 0; i < proposals.size(); ++i) events.push({proposals[i].key, i, proposals[i].value});
+  const cpu::ExactRoutines& exact = cpu::default_routines().exact;
+  std::vector<std::size_t> accepted;
+  Matrix added;
+  for (std::uint64_t draw = 0; accepted.size() < missing && !events.empty(); draw += 2) {
+    context.check_cancelled();
+    const Entry event = events.top();
+    events.pop();
+    if (event.key > horizon) break;
+    double square = 0;
+    exact.nearest(cpu::rows_of(as_block(rows), event.row), added, square);
+    if (square >= event.value || random.uniform(draw) * event.value < square) {
+      accepted.push_back(event.row);
+      append_row(added, rows.row(event.row));
+    } else if (square > 0) {
+      events.push({event.key + exponential(random.uniform(draw + 1)) / square, event.row, square});
+    }
+  }
+  return accepted;
+}
+
+}  // namespace
+
+Matrix draw_uniformly(const Workspace& work, std::size_t count, engine::Random random) {
+  // Floyd's algorithm.
+  std::vector<std::uint64_t> indices;
+  std::unordered_set<std::uint64_t> taken;
+  for (std::uint64_t last = work.data.rows() - count; last < work.data.rows(); ++last) {
+    const std::uint64_t drawn = random.below(last + 1, indices.size());
+    indices.push_back(taken.contains(drawn) ? last : drawn);
+    taken.insert(indices.back());
+  }
+  return gather(work, indices);
+}
+
+std::size_t oversampling_limit(std::size_t expected) {
+  // Eight deviations above the mean: exceeded less than once in 10^14 rounds.
+  return expected + 8 * static_cast<std::size_t>(std::sqrt(static_cast<double>(expected))) + 24;
+}
+
+void oversample(const Workspace& work, const engine::Pass& pass, Matrix& centres, std::size_t expected,
+                engine::Random random) {
+  // u < expected d^2 / sum d^2, though the sum is known only after the pass.
+  Race result = race(work, pass, centres, oversampling_limit(expected), random, [](double u) { return u; });
+  std::erase_if(result.first, [&](const Entry& entry) {
+    return entry.key * result.inertia >= static_cast<double>(expected);
+  });
+  const Matrix rows = gather(work, result.first);
+
+  std::vector<std::size_t> order(rows.rows);
+  std::iota(order.begin(), order.end(), 0);
+  const auto values = [&](std::size_t i) { return rows.row(i); };
+  std::ranges::stable_sort(order, std::ranges::lexicographical_compare, values);
+  order.erase(std::ranges::unique(order, std::ranges::equal, values).begin(), order.end());
+  std::ranges::sort(order);
+  centres.values.reserve((centres.rows + order.size()) * centres.columns);
+  for (const std::size_t i : order) append_row(centres, rows.row(i));
+}
+
+std::size_t proposal_limit(std::size_t missing) { return missing + 64; }
+
+bool extend_plus_plus(const Workspace& work, const engine::Pass& pass, Matrix& centres, std::size_t wanted,
+                      engine::Random random) {
+  const std::size_t missing = wanted - centres.rows;
+  const std::size_t limit = proposal_limit(missing);
+  const std::vector<Entry> proposals = race(work, pass, centres, limit, random.stream(0), exponential).first;
+  if (proposals.empty()) return false;
+  const Matrix rows = gather(work, proposals);
+
+  std::vector<std::size_t> accepted;
+  if (work.context.ranks().is_root()) {
+    const double horizon =
+        proposals.size() < limit ? std::numeric_limits<double>::infinity() : proposals.back().key;
+    accepted = accept_proposals(work.context, proposals, rows, missing, horizon, random.stream(1));
+  }
+  work.context.ranks().share(accepted);
+  centres.values.reserve(wanted * centres.columns);
+  for (const std::size_t i : accepted) append_row(centres, rows.row(i));
+  return true;
+}
+
+}  // namespace mixtide::algorithms
