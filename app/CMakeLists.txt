@@ -11,10 +11,10 @@ add_library(mixtide_app STATIC
   src/session.cpp
   src/trace_file.cpp
   src/train.cpp)
-target_include_directories(mixtide_app PUBLIC include ../algorithms/include)
+target_include_directories(mixtide_app PUBLIC include)
 target_compile_definitions(mixtide_app PRIVATE MIXTIDE_VERSION="${PROJECT_VERSION}")
 target_link_libraries(mixtide_app
-  PUBLIC mixtide_engine $<TARGET_NAME_IF_EXISTS:mixtide_algorithms> mixtide_io
+  PUBLIC mixtide_engine mixtide_algorithms mixtide_io
   PRIVATE fmt::fmt nlohmann_json::nlohmann_json)
 
 # All of the command line but main(), so that tests can reach it.
@@ -41,9 +41,8 @@ foreach(target mixtide_app mixtide_cli)
   target_compile_options(${target} PRIVATE $<$<AND:$<COMPILE_LANGUAGE:CXX>,$<CONFIG:Release>>:-O1>)
 endforeach()
 
-if(NOT EXISTS ${PROJECT_SOURCE_DIR}/app/cli/linked)
-  return()
-endif()
 add_executable(mixtide_program cli/main.cpp)
 set_target_properties(mixtide_program PROPERTIES OUTPUT_NAME mixtide)
 target_link_libraries(mixtide_program PRIVATE mixtide_cli)
+
+include(package/Package.cmake)

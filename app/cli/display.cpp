@@ -1,5 +1,6 @@
 #include "display.hpp"
 
+#include <fcntl.h>
 #include <fmt/format.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
@@ -8,19 +9,35 @@
 #include <cmath>
 #include <cstdio>
 #include <cstdlib>
+#include <filesystem>
+
+#include <mixtide/engine/transport.hpp>
 
 namespace mixtide::cli {
 namespace {
 
 constexpr std::string_view erase_to_end = "\x1b[K";
 
-std::size_t terminal_width() {
+std::size_t terminal_width(int descriptor) {
   const char* kind = std::getenv("TERM");
   winsize size{};
-  if (ioctl(STDERR_FILENO, TIOCGWINSZ, &size) != 0 || (kind != nullptr && std::string_view(kind) == "dumb")) {
+  if (ioctl(descriptor, TIOCGWINSZ, &size) != 0 || (kind != nullptr && std::string_view(kind) == "dumb")) {
     return 0;
   }
   return size.ws_col > 0 ? size.ws_col : 80;
+}
+
+/// Where standard error ends up. A launcher gives its ranks pipes and copies those to its own streams, so
+/// under one it is the parent's that may be a terminal. The descriptor stays open until exit.
+int final_standard_error() {
+  namespace fs = std::filesystem;
+  const std::string parents = fmt::format("/proc/{}/fd/2", getppid());
+  std::error_code ignored;
+  if (!engine::started_by_launcher() || !fs::is_fifo("/proc/self/fd/2", ignored) ||
+      !fs::is_character_file(parents, ignored)) {
+    return STDERR_FILENO;
+  }
+  return open(parents.c_str(), O_WRONLY | O_NOCTTY | O_NONBLOCK | O_CLOEXEC);
 }
 
 std::string format_rate(double rate) {
@@ -65,7 +82,7 @@ std::string bar(const Progress& progress, std::size_t width) {
 Screen standard_error() {
   // A job whose log cannot be written is still worth finishing.
   return {[](std::string_view text) { static_cast<void>(std::fwrite(text.data(), 1, text.size(), stderr)); },
-          terminal_width};
+          [descriptor = final_standard_error()] { return terminal_width(descriptor); }};
 }
 
 void Display::message(Severity severity, std::string_view text) {

@@ -4,6 +4,7 @@
 
 #include <csignal>
 #include <cstdlib>
+#include <initializer_list>
 
 #include <mixtide/engine/trace.hpp>
 
@@ -18,8 +19,8 @@ constexpr double seconds_of_grace = 2;
 sigset_t stop_signals() {
   sigset_t signals;
   sigemptyset(&signals);
-  sigaddset(&signals, SIGINT);
-  sigaddset(&signals, SIGTERM);
+  // Schedulers announce a limit with the last two, and mpirun passes those on.
+  for (const int signal : {SIGINT, SIGTERM, SIGUSR1, SIGUSR2}) sigaddset(&signals, signal);
   // sigwait() would see it even when nohup has asked to ignore it.
   struct sigaction hangup = {};
   sigaction(SIGHUP, nullptr, &hangup);
