@@ -30,7 +30,7 @@ def place(tmp_path_factory):
 def test_the_api_trains_the_commands_model(place):
     train, probe = place / "data/train.csv", place / "data/probe.csv"
     printed = succeed([train, probe, "api.h5"], program=place / "built/train_gmm", ranks=2).out.split()
-    trained = figures(["gmm", train, *["-k", "16", "--iterations", "10", "-o", "command.h5"]])
+    trained = figures(["gmm", train, "-k", 16, "--iterations", 10, "-o", "command.h5"])
     assert Path("api.h5").read_bytes() == Path("command.h5").read_bytes()
     assert float(printed[1]) == trained["log_likelihood"]
     assert float(printed[3]) == pytest.approx(expect(listed_rows(probe), read("api.h5"))[0].mean(), abs=1e-4)

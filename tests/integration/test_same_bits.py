@@ -23,9 +23,7 @@ def model_bytes(line, **options):
 @pytest.fixture(scope="module")
 def speakers(tmp_path_factory):
     folder = tmp_path_factory.mktemp("speakers")
-    succeed(
-        ["mock", folder, *["--speakers", "10", "--utterances", "8", "--rows", "1111", "--columns", "23", "--dtype", "float32"]]
-    )
+    succeed("mock . --speakers 10 --utterances 8 --rows 1111 --columns 23 --dtype float32", cwd=folder)
     return folder
 
 
