@@ -27,6 +27,7 @@ function(mixtide_add_tests name)
   endif()
 endfunction()
 
+add_subdirectory(algorithms)
 add_subdirectory(engine)
 add_subdirectory(gpu)
 add_subdirectory(io)
