@@ -20,7 +20,7 @@ class SmallestKeys {
     double key = 0;  ///< Finite and not negative.
     std::uint64_t row = 0;
     double value = 0;  ///< Carried along.
-    auto operator<=>(const Entry&) const = default;
+    auto operator<=>(const Entry&) const = default;  // NOLINT(modernize-use-nullptr): the implied 0
   };
 
   explicit SmallestKeys(std::size_t count) : count_(count) {}
