@@ -62,11 +62,12 @@ constexpr Traits traits_of(std::string_view name, char family) {
 /// In the order of Element::Kind.
 constexpr std::array kinds = {
     traits_of<Half>("float16", 'f'),         traits_of<float>("float32", 'f'),
-    traits_of<double>("float64", 'f'),       traits_of<std::int8_t>("int8", 'i'),
-    traits_of<std::int16_t>("int16", 'i'),   traits_of<std::int32_t>("int32", 'i'),
-    traits_of<std::int64_t>("int64", 'i'),   traits_of<std::uint8_t>("uint8", 'u'),
-    traits_of<std::uint16_t>("uint16", 'u'), traits_of<std::uint32_t>("uint32", 'u'),
-    traits_of<std::uint64_t>("uint64", 'u'), traits_of<double>("other", '\0')};
+    traits_of<double>("float64", 'f'),       traits_of<long double>("longdouble", 'f'),
+    traits_of<std::int8_t>("int8", 'i'),     traits_of<std::int16_t>("int16", 'i'),
+    traits_of<std::int32_t>("int32", 'i'),   traits_of<std::int64_t>("int64", 'i'),
+    traits_of<std::uint8_t>("uint8", 'u'),   traits_of<std::uint16_t>("uint16", 'u'),
+    traits_of<std::uint32_t>("uint32", 'u'), traits_of<std::uint64_t>("uint64", 'u'),
+    traits_of<double>("other", '\0')};
 
 const Traits& traits(Element element) { return kinds[static_cast<std::size_t>(element.kind)]; }
 
@@ -75,8 +76,9 @@ const Traits& traits(Element element) { return kinds[static_cast<std::size_t>(el
 std::optional<Element> Element::of(char family, std::size_t bytes, bool big_endian) {
   for (std::size_t i = 0; i < static_cast<std::size_t>(Kind::other); ++i) {
     if (kinds[i].family != family || kinds[i].bytes != bytes) continue;
-    return Element{static_cast<Kind>(i),
-                   bytes > 1 && big_endian != (std::endian::native == std::endian::big)};
+    const bool swapped = bytes > 1 && big_endian != (std::endian::native == std::endian::big);
+    // Another machine's long double is not just this one's reversed.
+    if (!swapped || bytes <= 8) return Element{static_cast<Kind>(i), swapped};
   }
   return std::nullopt;
 }

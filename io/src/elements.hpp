@@ -16,6 +16,7 @@ struct Element {
     float16,
     float32,
     float64,
+    long_double,
     int8,
     int16,
     int32,

@@ -65,6 +65,15 @@ Handle file_access() {
   Handle access(H5Pcreate(H5P_FILE_ACCESS));
   check(H5Pset_file_locking(access, false, true));
   check(H5Pset_sieve_buf_size(access, 0));
+  // The metadata cache counts bytes as stored, and takes some 20 times as many in memory. It may grow only
+  // for a single large entry, such as the names in a large group.
+  H5AC_cache_config_t cache{.version = H5AC__CURR_CACHE_CONFIG_VERSION};
+  check(H5Pget_mdc_config(access, &cache));
+  cache.set_initial_size = true;
+  cache.initial_size = cache.min_size = 1 << 17;
+  cache.incr_mode = H5C_incr__off;
+  cache.decr_mode = H5C_decr__off;
+  check(H5Pset_mdc_config(access, &cache));
   return access;
 }
 

@@ -44,7 +44,13 @@ void for_each_link(hid_t file, const std::function<void(const std::string&)>& vi
 }
 
 Handle open_object(hid_t file, const std::string& name) {
-  return naming("dataset " + name, [&] { return Handle(H5Oopen(file, name.c_str(), H5P_DEFAULT)); });
+  try {
+    return Handle(H5Oopen(file, name.c_str(), H5P_DEFAULT));
+  } catch (const Error& error) {
+    throw Error(
+        fmt::format("{} is damaged or a broken link ({}); mend it, or name another array with --dataset",
+                    name, error.what()));
+  }
 }
 
 bool is_array(hid_t object) { return H5Iget_type(object) == H5I_DATASET && hdf5::is_numeric_array(object); }

@@ -10,7 +10,7 @@ namespace {
 namespace fs = std::filesystem;
 
 /// What the library holds for an open file: mostly the index of its chunks.
-constexpr std::uint64_t open_file_bytes = 3 << 20;
+constexpr std::uint64_t open_file_bytes = 4 << 20;
 
 /// Nothing if the values are not numbers.
 std::optional<Element> element_of(hid_t type) {
@@ -28,7 +28,7 @@ std::optional<Element> element_of(hid_t type) {
     check(H5Tget_fields(type, fields.data(), &fields[1], &fields[2], &fields[3], &fields[4]));
     const std::size_t exponent = bytes == 2 ? 5 : bytes == 4 ? 8 : 11;
     const std::size_t mantissa = 8 * bytes - 1 - exponent;
-    standard = standard &&
+    standard = standard && bytes <= 8 &&
                fields == std::array<std::size_t, 5>{8 * bytes - 1, mantissa, exponent, 0, mantissa} &&
                H5Tget_ebias(type) == (1U << (exponent - 1)) - 1;
   }

@@ -15,7 +15,7 @@ namespace {
 namespace fs = std::filesystem;
 
 /// What the formats' libraries keep once they have been used.
-constexpr std::uint64_t library_bytes = 4 << 20;
+constexpr std::uint64_t library_bytes = 8 << 20;
 
 /// Where a catalog entry is stored.
 struct Entry {
@@ -46,9 +46,12 @@ class FileInputs final : public Inputs {
  public:
   FileInputs(engine::Context& context, const InputSpec& spec) : spec_(spec), files_(context, spec) {
     in_rounds(context, "scan", files_.size(), 256, [&](engine::Range mine) {
+      std::uint64_t round_bytes = 0;
       for (const Findings& findings : context.ranks().gather(read_headers(context, mine))) {
+        round_bytes += findings.arrays.size() * sizeof(Findings::Array) + findings.names.bytes();
         for (std::size_t i = 0; i < findings.arrays.size(); ++i) add(findings.arrays[i], findings.names[i]);
       }
+      exchange_bytes_ = std::max(exchange_bytes_, 4 * round_bytes);
       require_catalog_fits(context, catalog_bytes());
     });
     make_catalog();
@@ -201,7 +204,8 @@ class FileInputs final : public Inputs {
   }
 
   std::uint64_t catalog_bytes() const {
-    return files_.bytes() + 2 * (names_.bytes() + catalog_.bytes()) + entries_.size() * sizeof(Entry);
+    return files_.bytes() + 2 * (names_.bytes() + catalog_.bytes()) + entries_.size() * sizeof(Entry) +
+           exchange_bytes_;
   }
 
   std::string array_suffix(std::size_t entry) const {
@@ -237,6 +241,7 @@ class FileInputs final : public Inputs {
   std::deque<Entry> entries_;
   engine::Catalog catalog_{1, engine::ElementType::float32};  ///< Counts rows alone until make_catalog().
   engine::ElementType type_ = engine::ElementType::float32;
+  std::uint64_t exchange_bytes_ = 0;  ///< The copies of the largest round of findings on their way.
   Extreme width_;
   Extreme width_of_empty_;
   Extreme decoding_;

@@ -33,9 +33,10 @@ Element parse_type(std::string_view value) {
   if (code.find_first_of("<>|=") == 0) code.remove_prefix(1);
   const bool big_endian =
       type.starts_with('>') || (!type.starts_with('<') && std::endian::native == std::endian::big);
-  if (code.size() == 2) {
+  std::size_t bytes = 0;
+  if (code.size() > 1 && std::from_chars(&code[1], code.end(), bytes).ptr == code.end()) {
     const char family = code[0] == 'b' ? 'u' : code[0];
-    if (const auto element = Element::of(family, code[1] - '0', big_endian)) return *element;
+    if (const auto element = Element::of(family, bytes, big_endian)) return *element;
   }
   throw Error(fmt::format("its values have the NumPy type '{}'; save them as float32 or float64",
                           type.substr(0, 20)));

@@ -38,7 +38,9 @@ bool Lines::read_more() {
   }
   const std::string piece = file_.text(offset_, 1 << 16);
   if (piece.find('\0') != std::string::npos) {
-    throw Error("it is not an HDF5 file, a NumPy .npy file or UTF-8 text; if it is a list, save it as UTF-8");
+    throw Error(
+        "it is not an HDF5 file or a NumPy .npy file, and a list cannot hold its NUL bytes; if it is a list, "
+        "save it as UTF-8 text");
   }
   offset_ += piece.size();
   buffer_ += piece;

@@ -147,6 +147,8 @@ TEST_F(Arrays, UnusualStorage) {
     write_hdf5(h5_, "data", array, storage);
     expect_contents(h5_, array);
   }
+  write_npy(npy_, array, "<f16");
+  expect_contents(npy_, array);
   fs::remove(h5_);
   write_hdf5(h5_, "data", array, {.written = false, .user_block = 512});
   expect_contents(h5_, {array.shape, std::vector<double>(120)});

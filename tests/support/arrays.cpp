@@ -147,7 +147,7 @@ void write_npy(const fs::path& file, const StoredArray& array, const std::string
 
   std::vector<double> values = fortran_order ? column_major(array) : array.values;
   const std::size_t count = values.size();
-  values.push_back(0);  // HDF5 wants a buffer even for no values.
+  values.resize(2 * count + 1);  // Room for the widest type.
   const Id stored(make_type(type));
   check(H5Tconvert(H5T_NATIVE_DOUBLE, stored, count, values.data(), nullptr, H5P_DEFAULT));
   const std::string start{'\x93', 'N', 'U', 'M', 'P', 'Y', 1, 0, static_cast<char>(header_bytes), 0};

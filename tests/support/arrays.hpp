@@ -40,7 +40,7 @@ StoredArray read_hdf5(const std::filesystem::path& file, const std::string& name
 /// A dataset of fixed-length strings.
 std::vector<std::string> read_hdf5_strings(const std::filesystem::path& file, const std::string& name);
 
-/// `type` is as in Hdf5Storage, but not f16.
+/// `type` is as in Hdf5Storage.
 void write_npy(const std::filesystem::path& file, const StoredArray& array, const std::string& type = "<f8",
                bool fortran_order = false);
 
