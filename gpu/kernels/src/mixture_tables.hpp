@@ -1,0 +1,43 @@
+#pragma once
+
+#include <array>
+#include <vector>
+
+#include "planning.hpp"
+#include "split.hpp"
+
+namespace mixtide::gpu {
+
+/// The quickest arithmetic that a target has for mixtures.
+kernels::Level lowest_mixture_level(const Target& target);
+SplitShape mixture_shape(const Target& target);
+
+/// Where a mixture's parameters lie. Components are ordered by level. Each level's table holds the components
+/// of the levels below it too, for the blocks that are out of their range.
+struct MixtureTables {
+  MixtureTables(const void* base, const Target& target, std::size_t count);
+
+  int* components;  ///< The model's index of each.
+  double* centre;   ///< This and the next two: the frame.
+  double* scale;
+  double* units;
+  double* means;  ///< This and the next two: in the data's units.
+  double* gains;
+  double* constants;
+  float* single_means;
+  float* single_gains;
+  float* single_constants;
+  std::byte* tiles;
+  std::size_t bytes;
+};
+
+struct PackedMixture {
+  std::vector<std::byte> parameters;  ///< MixtureTables.
+  std::array<int, 3> ends{};          ///< By level: how many components are at it or below.
+  double offset = 0;                  ///< Taken off the constants below float64, to keep scores small.
+};
+
+PackedMixture pack_mixture(const Target& target, const GmmModel& model,
+                           std::span<const std::uint32_t> careful);
+
+}  // namespace mixtide::gpu
