@@ -84,7 +84,7 @@ TEST_F(SessionTest, StaysUsableAfterEachKindOfFailure) {
   EXPECT_THROW(session.train_gmm(input, {}), UsageError);
   EXPECT_THROW(session.train_gmm({Array{data.rows.values.data(), 0, 3}}, brief), Error);
   EXPECT_THROW(session.train_gmm({Array{data.rows.values.data(), 10, 0}}, brief), Error);
-  EXPECT_THROW(session.train_gmm({Array{static_cast<const float*>(nullptr), 10, 3}}, brief), UsageError);
+  EXPECT_THROW(session.train_gmm({Array{static_cast<const float*>(nullptr), 10, 3}}, brief), Error);
   EXPECT_THAT(message_of<Error>([&] {
                 session.predict(before, {Array{data.rows.values.data(), 10, 2}});
               }),

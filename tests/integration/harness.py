@@ -78,7 +78,7 @@ def run(line, *, timeout=120, **options):
 
 def succeed(line, **options):
     result = run(line, **options)
-    assert result.status == 0, result.err
+    assert result.status == 0, result.out + result.err
     return result
 
 

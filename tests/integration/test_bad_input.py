@@ -29,7 +29,7 @@ def spoil(value):
 
 
 FAULTS = {
-    "missing": (lambda: os.remove(LAST), [LAST, "No such file"]),
+    "missing": (lambda: os.remove(LAST), [LAST, "no such file", "line 6 of list.txt"]),
     "truncated": (lambda: os.truncate(LAST, 50_000), [LAST, "truncated"]),
     "no bytes": (lambda: os.truncate(LAST, 0), [LAST, "empty"]),
     "not HDF5": (lambda: Path(LAST).write_text("<html>Not found</html>\n" * 100), [LAST, "HDF5"]),
@@ -41,7 +41,7 @@ FAULTS = {
     "too large": (lambda: spoil(1e101), [LAST, "row 2987, column 3", "1e+100"]),
     "empty list": (lambda: Path("list.txt").write_text(""), ["list.txt"]),
     "only a header": (lambda: Path("list.txt").write_text("path,speaker\n"), ["list.txt"]),
-    "no list": (lambda: os.remove("list.txt"), ["list.txt", "No such file"]),
+    "no list": (lambda: os.remove("list.txt"), ["list.txt", "no such file"]),
 }
 
 

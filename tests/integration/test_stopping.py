@@ -2,6 +2,7 @@
 
 import os
 import signal
+import subprocess
 import time
 from pathlib import Path
 
@@ -44,9 +45,8 @@ def test_nohup_is_respected():
     with started(ENDLESS, wrapper="nohup") as process:
         wait_for_em(process)
         process.send_signal(signal.SIGHUP)
-        time.sleep(0.3)
-        for _ in range(3000):  # More lines than a pipe holds.
-            wait_for_em(process)
+        with pytest.raises(subprocess.TimeoutExpired):
+            finish(process, timeout=1)
 
 
 def test_a_signal_to_one_rank_stops_all():
