@@ -43,8 +43,8 @@ class Chunk {
     for (std::size_t row = 0; row < capacity; ++row) ones[row * slab_columns<T>] = 1;
   }
 
-  ChunkView<T> view(std::size_t rows) const {
-    return {round_up(rows, row_step), columns_, capacity_, slabs_.data(), panels_.data()};
+  ChunkView<T> view(std::size_t rows, std::span<const std::byte> upcoming = {}) const {
+    return {round_up(rows, row_step), columns_, capacity_, slabs_.data(), panels_.data(), upcoming};
   }
   T* slab(std::size_t index) const { return &slabs_[index * capacity_ * slab_columns<T>]; }
 

@@ -23,6 +23,24 @@ inline constexpr std::size_t panel_rows = tile_vectors<D>* lanes<D>;
 /// Groups of components whose weights stay in the second-level cache while a chunk's panels go by.
 constexpr std::size_t groups_in_cache(std::size_t group_bytes) { return (128 << 10) / group_bytes + 1; }
 
+/// Spreads the fetching of a chunk's upcoming bytes over its tiles.
+class Prefetcher {
+ public:
+  Prefetcher(std::span<const std::byte> bytes, std::size_t tiles)
+      : bytes_(bytes), share_(std::min<std::size_t>(bytes.size() / (tiles + 1) + 1, 1024)) {}
+
+  HWY_INLINE void advance() {
+    for (const std::size_t end = std::min(done_ + share_, bytes_.size()); done_ < end; done_ += 64) {
+      __builtin_prefetch(bytes_.data() + done_, 0, 2);
+    }
+  }
+
+ private:
+  std::span<const std::byte> bytes_;
+  std::size_t share_;
+  std::size_t done_ = 0;
+};
+
 /// Block::visit, but compiled for this instruction set, so that the visitor can be inlined.
 template <class Visitor>
 HWY_INLINE auto visit_values(const engine::Block& block, const Visitor& visitor) {

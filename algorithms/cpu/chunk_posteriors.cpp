@@ -48,25 +48,26 @@ std::size_t ChunkPosteriors<T>::bytes(std::size_t components, std::size_t column
 
 template <class T>
 ChunkPosteriors<T>::ChunkPosteriors(const Routines& routines, const PackedMixture<T>& mixture)
-    : routines_(mixture_routines<T>(routines)),
-      exact_(routines.exact),
+    : table_(routines),
+      routines_(mixture_routines<T>(routines)),
       mixture_(mixture),
       capacity_(capacity(mixture.slots(), mixture.model.means.columns)),
       stride_(stride_for<T>(capacity_)),
       chunk_(capacity_, mixture.model.means.columns),
-      scores_((mixture.slots() + mixture_group) * stride_),
+      scores_((mixture.slots() + dense_group) * stride_),
       best_(capacity_),
       thresholds_(capacity_),
       totals_(capacity_),
       offsets_(capacity_),
       far_(capacity_),
-      chosen_(mixture.slots() * capacity_ + 8),
+      chosen_((is_sparse<T> ? mixture.slots() : 1) * capacity_ + 8),
       starts_(mixture.slots() + 1) {}
 
 template <class T>
-void ChunkPosteriors<T>::score(const engine::Block& rows, bool all_exact) {
+void ChunkPosteriors<T>::score(const engine::Block& rows, std::span<const std::byte> upcoming,
+                               bool all_exact) {
   rows_ = rows.rows;
-  const ChunkView<T> view = chunk_.view(rows_);
+  const ChunkView<T> view = chunk_.view(rows_, upcoming);
   routines_.load(rows, mixture_.frame, view);
   std::fill_n(best_.data(), capacity_, -infinity<T>);
   routines_.score(view, mixture_.group_weights(0), mixture_.plain_groups(), scores_.data(), stride_,
@@ -87,7 +88,7 @@ double ChunkPosteriors<T>::exact_score(const engine::Block& row, std::size_t slo
   const std::size_t k = mixture_.component[slot];
   const GmmModel& model = mixture_.model;
   return mixture_.peaks[k] -
-         0.5 * exact_.mahalanobis(row, model.means.row(k).data(), model.covariances.row(k).data());
+         0.5 * table_.exact.mahalanobis(row, model.means.row(k).data(), model.covariances.row(k).data());
 }
 
 template <class T>
@@ -143,7 +144,20 @@ void ChunkPosteriors<T>::score_far(const engine::Block& rows, std::size_t row) {
 }
 
 template <class T>
-double ChunkPosteriors<T>::normalise(std::int32_t* assignments) {
+void ChunkPosteriors<T>::assign(std::int32_t* assignments) {
+  std::fill_n(assignments, rows_, std::numeric_limits<std::int32_t>::max());
+  set_thresholds(0);
+  for (std::size_t slot = 0; slot < mixture_.slots(); ++slot) {
+    const std::size_t count = routines_.select(&scores_[slot * stride_], thresholds_.data(),
+                                               round_up(rows_, row_step), chosen_.data());
+    for (const std::size_t row : std::span(chosen_).first(count)) {
+      assignments[row] = std::min(assignments[row], static_cast<std::int32_t>(mixture_.component[slot]));
+    }
+  }
+}
+
+template <class T>
+void ChunkPosteriors<T>::keep_survivors() requires is_sparse<T> {
   const std::size_t padded_rows = round_up(rows_, row_step);
   const std::size_t slots = mixture_.slots();
   const T* best = best_.data();
@@ -161,31 +175,32 @@ double ChunkPosteriors<T>::normalise(std::int32_t* assignments) {
     starts_[slot + 1] = static_cast<std::uint32_t>(end);
   }
 
-  if (assignments != nullptr) {
-    std::fill_n(assignments, rows_, std::numeric_limits<std::int32_t>::max());
-    for (std::size_t slot = 0; slot < slots; ++slot) {
-      const auto k = static_cast<std::int32_t>(mixture_.component[slot]);
-      for (std::size_t i = starts_[slot]; i < starts_[slot + 1]; ++i) {
-        if (values[i] == 0) assignments[chosen[i]] = std::min(assignments[chosen[i]], k);
-      }
-    }
-  }
-
   std::fill(values + count, values + round_up(count, 16), T(0));
-  routines_.exponentiate(values, round_up(count, 16));
+  table_.sparse.exponentiate(values, round_up(count, 16));
   std::fill_n(totals, rows_, T(0));
   for (std::size_t i = 0; i < count; ++i) totals[chosen[i]] += values[i];
   T inverses[max_chunk_rows];
   for (std::size_t row = 0; row < rows_; ++row) inverses[row] = 1 / totals[row];
   for (std::size_t i = 0; i < count; ++i) values[i] *= inverses[chosen[i]];
+}
+
+template <class T>
+double ChunkPosteriors<T>::normalise(std::int32_t* assignments) {
+  if (assignments != nullptr) assign(assignments);
+  if constexpr (is_sparse<T>) {
+    keep_survivors();
+  } else {
+    table_.dense.normalise(scores_.data(), stride_, mixture_.slots(), round_up(rows_, row_step), best_.data(),
+                           cut<T>, totals_.data());
+  }
 
   // One logarithm serves many rows: totals lie between 1 and 2^16, so a product of 32 stays finite.
   double sum = 0;
   for (std::size_t first = 0; first < rows_; first += 32) {
     double product = 1;
     for (std::size_t row = first; row < std::min(first + 32, rows_); ++row) {
-      sum += offsets_[row] + best[row];
-      product *= totals[row];
+      sum += offsets_[row] + best_[row];
+      product *= totals_[row];
     }
     sum += portable_log(product);
   }
@@ -195,6 +210,19 @@ double ChunkPosteriors<T>::normalise(std::int32_t* assignments) {
 template <class T>
 double ChunkPosteriors<T>::log_likelihood(std::size_t row) const {
   return offsets_[row] + best_[row] + portable_log(totals_[row]);
+}
+
+template <class T>
+void ChunkPosteriors<T>::accumulate(std::size_t slab, T* sums) const {
+  constexpr std::size_t width = slab_columns<T>;
+  if constexpr (is_sparse<T>) {
+    table_.sparse.accumulate(chunk_.slab(slab), {starts_.data(), chosen_.data(), scores_.data()},
+                             mixture_.plain_slots, &mixture_.means[slab * mixture_.slots() * width], sums);
+  } else {
+    const std::size_t columns = std::min(width, mixture_.model.means.columns + 1 - slab * width);
+    table_.dense.accumulate(chunk_.slab(slab), rows_, columns, scores_.data(), stride_, mixture_.plain_slots,
+                            sums);
+  }
 }
 
 template class ChunkPosteriors<float>;

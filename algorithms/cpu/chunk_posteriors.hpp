@@ -2,14 +2,13 @@
 
 #include <cstdint>
 #include <span>
-#include <utility>
 #include <vector>
 
 #include "cpu/packed_mixture.hpp"
 
 namespace mixtide::algorithms::cpu {
 
-/// Turns one chunk of rows at a time into sparse posteriors: score(), then normalise().
+/// Turns one chunk of rows at a time into posteriors: score(), then normalise().
 template <class T>
 class ChunkPosteriors {
  public:
@@ -21,37 +20,44 @@ class ChunkPosteriors {
 
   /// Scores every slot. Tight ones too far below the best keep an upper bound, unless `all_exact`.
   /// Throws Error for a row whose likelihood is beyond float64.
-  void score(const engine::Block& rows, bool all_exact);
+  void score(const engine::Block& rows, std::span<const std::byte> upcoming, bool all_exact);
   /// Between score() and normalise(): a log-density less the row's best.
   T relative_score(std::size_t slot, std::size_t row) const {
     return scores_[slot * stride_ + row] - best_[row];
   }
 
-  /// Keeps the posteriors that matter, in place of the scores. Returns the sum of the rows' log-likelihoods.
+  /// Puts posteriors in place of the scores. Returns the sum of the rows' log-likelihoods.
   /// If `assignments` is not null, it gets each row's best component.
   double normalise(std::int32_t* assignments);
 
   /// The rest is valid after normalise().
   double log_likelihood(std::size_t row) const;
   double best_posterior(std::size_t row) const { return 1.0 / totals_[row]; }
-  /// Slot k has survivors starts()[k] to starts()[k + 1].
-  Survivors<T> survivors() const { return {chosen_.data(), scores_.data(), starts_.back()}; }
-  std::span<const std::uint32_t> starts() const { return starts_; }
-  /// Hands one survivor's posterior to the caller, and leaves 0 in its place.
-  T take(std::size_t survivor) { return std::exchange(scores_[survivor], 0); }
+  /// Calls visit(row, posterior) for the slot's posteriors that were not dropped. It may change them.
+  template <class Visit>
+  void for_each(std::size_t slot, const Visit& visit) {
+    if constexpr (is_sparse<T>) {
+      for (std::size_t i = starts_[slot]; i < starts_[slot + 1]; ++i) visit(chosen_[i], scores_[i]);
+    } else {
+      for (std::size_t row = 0; row < rows_; ++row) visit(row, scores_[slot * stride_ + row]);
+    }
+  }
+  /// Adds the plain slots' moments in one slab to `sums`, which has room for whole dense groups.
+  void accumulate(std::size_t slab, T* sums) const;
   /// A row is far if its best score is too low for T to resolve. It was scored in float64.
   bool is_far(std::size_t row) const { return far_[row] != 0; }
   bool any_far() const { return any_far_; }
-  const Chunk<T>& chunk() const { return chunk_; }
 
  private:
   double exact_score(const engine::Block& row, std::size_t slot) const;
   void score_tight(const engine::Block& rows, bool all_exact);
   void score_far(const engine::Block& rows, std::size_t row);
   void set_thresholds(T below_best);
+  void assign(std::int32_t* assignments);
+  void keep_survivors() requires is_sparse<T>;
 
+  const Routines& table_;
   const MixtureRoutines<T>& routines_;
-  const ExactRoutines& exact_;
   const PackedMixture<T>& mixture_;
   std::size_t capacity_;
   std::size_t stride_;

@@ -83,10 +83,12 @@ void screen(const ChunkView<float>& view, const float* weights, std::size_t grou
 
   const std::size_t group_size = (chunk.columns + 1) * cluster_group;
   const std::size_t step = groups_in_cache(group_size * sizeof(float));
+  Prefetcher prefetcher(chunk.upcoming, groups * row_step / panel_rows<D>);
   for (std::size_t first = 0; first < groups; first += step) {
     const std::size_t end = std::min(first + step, groups);
     for (std::size_t row = 0; row < row_step; row += panel_rows<D>) {
       for (std::size_t group = first; group < end; ++group) {
+        prefetcher.advance();
         screen_tile<D>(panel_at(chunk, row), chunk.columns, weights + group * group_size, row_terms + row,
                        static_cast<std::int32_t>(group * cluster_group), least + row, next + row,
                        labels + row);

@@ -73,7 +73,7 @@ class ClusterWorker {
     distances_.resize(block.rows);
     for (std::size_t first = 0; first < block.rows; first += row_step) {
       const engine::Block rows = rows_of(block, first, std::min(row_step, block.rows - first));
-      assign(rows, &labels_[first], &distances_[first]);
+      assign(rows, bytes_of(block, first + rows.rows, row_step), &labels_[first], &distances_[first]);
       if (layout.moments == Moments::none) continue;
       clusters_.routines.exact.add_rows(rows, clusters_.centres, &labels_[first], layout,
                                         &sums_[layout.count(0)]);
@@ -84,9 +84,10 @@ class ClusterWorker {
   }
 
  private:
-  void assign(const engine::Block& rows, std::int32_t* labels, double* distances) {
+  void assign(const engine::Block& rows, std::span<const std::byte> upcoming, std::int32_t* labels,
+              double* distances) {
     const Routines& routines = clusters_.routines;
-    const ChunkView<float> view = chunk_.view(rows.rows);
+    const ChunkView<float> view = chunk_.view(rows.rows, upcoming);
     Screened screened;
     routines.cluster.load(rows, clusters_.frame, view);
     routines.cluster.screen(view, clusters_.weights.data(), clusters_.groups, clusters_.shrink, screened);

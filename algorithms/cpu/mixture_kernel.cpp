@@ -41,9 +41,7 @@ class MomentSums {
       add_exactly(rows, posteriors, slot, true);
     }
     for (std::size_t slab = 0; slab < Chunk<T>::slab_count(rows.columns); ++slab) {
-      mixture_routines<T>(mixture_.routines)
-          .accumulate(posteriors.chunk().slab(slab), posteriors.survivors(), posteriors.starts().data(),
-                      packed.plain_slots, &packed.means[slab * packed.slots() * width], sums_of(slab, 0));
+      posteriors.accumulate(slab, sums_of(slab, 0));
     }
   }
 
@@ -72,10 +70,10 @@ class MomentSums {
   static constexpr std::size_t width = slab_columns<T>;
 
   static std::size_t framed_count(const SumLayout& layout) {
-    return Chunk<T>::slab_count(layout.columns) * layout.components * 2 * width;
+    return Chunk<T>::slab_count(layout.columns) * round_up(layout.components, dense_group) * 2 * width;
   }
   T* sums_of(std::size_t slab, std::size_t slot) const {
-    return &framed_[(slab * mixture_.layout.components + slot) * 2 * width];
+    return &framed_[(slab * round_up(mixture_.layout.components, dense_group) + slot) * 2 * width];
   }
 
   void add_exactly(const engine::Block& rows, ChunkPosteriors<T>& posteriors, std::size_t slot,
@@ -83,14 +81,11 @@ class MomentSums {
     exact_.resize(mixture_.layout.size());
     const std::size_t k = mixture_.packed.component[slot];
     const double* mean = mixture_.packed.model.means.row(k).data();
-    for (std::size_t i = posteriors.starts()[slot]; i < posteriors.starts()[slot + 1]; ++i) {
-      const std::size_t row = posteriors.survivors().rows[i];
-      if (only_far && !posteriors.is_far(row)) continue;
-      if (const T posterior = posteriors.take(i); posterior > 0) {
-        mixture_.routines.exact.add_weighted(rows_of(rows, row), posterior, mean,
-                                             &exact_[mixture_.layout.count(k)]);
-      }
-    }
+    double* sums = &exact_[mixture_.layout.count(k)];
+    posteriors.for_each(slot, [&](std::size_t row, T& posterior) {
+      if (posterior == 0 || (only_far && !posteriors.is_far(row))) return;
+      mixture_.routines.exact.add_weighted(rows_of(rows, row), std::exchange(posterior, 0), mean, sums);
+    });
   }
 
   void take_framed(std::size_t slot) {
@@ -103,6 +98,14 @@ class MomentSums {
       for (std::size_t d = 0; d < count; ++d) terms[d] = sums[d] * units[d];
       for (std::size_t d = 0; d < count; ++d) terms[columns + d] = sums[width + d] * units[d] * units[d];
       std::fill_n(sums, 2 * width, T(0));
+    }
+    if constexpr (!is_sparse<T>) {  // From the frame's centre to the component's mean.
+      const auto mean = mixture_.packed.model.means.row(mixture_.packed.component[slot]);
+      for (std::size_t d = 0; d < columns; ++d) {
+        const double gap = mean[d] - mixture_.packed.frame.centre[d];
+        const double about_centre = std::exchange(terms_[1 + d], terms_[1 + d] - terms_[0] * gap);
+        terms_[1 + columns + d] -= gap * (about_centre + terms_[1 + d]);
+      }
     }
   }
 
@@ -186,7 +189,7 @@ class MixtureWorker {
     double score = 0;
     for (std::size_t first = 0; first < block.rows; first += step) {
       const engine::Block rows = rows_of(block, first, std::min(step, block.rows - first));
-      chunk_.score(rows, mixture_.posteriors > 0);
+      chunk_.score(rows, bytes_of(block, first + rows.rows, step), mixture_.posteriors > 0);
       score += results_ ? results_->normalise(chunk_, first, rows.rows) : chunk_.normalise(nullptr);
       if (moments_) moments_->add(rows, chunk_);
     }

@@ -10,8 +10,7 @@ namespace {
 
 /// The most |q| of a plain component, as a root of the sum over columns. Scores and moments then err by about
 /// 1e-5 deviations in float32, and by 1e-11 in float64.
-template <class T>
-constexpr double largest_q = sizeof(T) == 4 ? 150 : 1e5;
+constexpr double largest_q = 150;
 /// Keeps p z and the squares of deviations within float32's range.
 constexpr double smallest_p = 1e-12;
 constexpr double largest_p = 1e12;
@@ -23,7 +22,7 @@ std::size_t weight_count(std::size_t components, std::size_t columns) {
 
 template <class T>
 std::size_t mean_count(std::size_t components, std::size_t columns) {
-  return components * Chunk<T>::slab_count(columns) * slab_columns<T>;
+  return is_sparse<T> ? components * Chunk<T>::slab_count(columns) * slab_columns<T> : 0;
 }
 
 double typical_peak(std::vector<double> peaks) {
@@ -44,17 +43,17 @@ struct Framed {
       p[d] = 1 / (std::sqrt(2 * model.covariances(k, d)) * frame.scale[d]);
   }
 
-  bool plain(double limit) const {
+  bool plain() const {
     double square = 0;
     for (std::size_t d = 0; d < m.size(); ++d) square += (p[d] * m[d]) * (p[d] * m[d]);
-    return square <= limit * limit &&
+    return square <= largest_q * largest_q &&
            std::ranges::all_of(p, [](double value) { return value >= smallest_p && value <= largest_p; });
   }
 
   /// Lowers p until it is in range, or else to 0, which leaves the column out.
-  void widen(double limit) {
+  void widen() {
     for (std::size_t d = 0; d < m.size(); ++d) {
-      p[d] = std::min({p[d], largest_p, m[d] == 0 ? largest_p : limit / std::fabs(m[d])});
+      p[d] = std::min({p[d], largest_p, m[d] == 0 ? largest_p : largest_q / std::fabs(m[d])});
       if (p[d] < smallest_p) p[d] = m[d] = 0;
     }
   }
@@ -91,7 +90,7 @@ PackedMixture<T>::PackedMixture(const GmmModel& mixture, std::span<const std::ui
       pair[1] = static_cast<T>(-pair[0] * framed.m[d]);
     }
     constexpr std::size_t width = slab_columns<T>;
-    for (std::size_t d = 0; with_means && d < columns; ++d) {
+    for (std::size_t d = 0; is_sparse<T> && with_means && d < columns; ++d) {
       means[(d / width * components + slots()) * width + d % width] = static_cast<T>(framed.m[d]);
     }
     component.push_back(k);
@@ -103,7 +102,7 @@ PackedMixture<T>::PackedMixture(const GmmModel& mixture, std::span<const std::ui
   std::vector<std::uint32_t> tight;
   for (std::uint32_t k = 0; k < components; ++k) {
     framed.set(model, frame, k);
-    if (framed.plain(largest_q<T>)) {
+    if (framed.plain()) {
       pack(k);
     } else {
       tight.push_back(k);
@@ -113,7 +112,7 @@ PackedMixture<T>::PackedMixture(const GmmModel& mixture, std::span<const std::ui
   pad();
   for (const std::uint32_t k : tight) {
     framed.set(model, frame, k);
-    framed.widen(largest_q<T>);
+    framed.widen();
     pack(k);
   }
   pad();

@@ -8,6 +8,10 @@
 
 namespace mixtide::algorithms::cpu {
 
+/// Whether a kernel in T uses the SparseRoutines, or else the DenseRoutines.
+template <class T>
+inline constexpr bool is_sparse = sizeof(T) == 4;
+
 /// A mixture laid out for MixtureRoutines<T>.
 ///
 /// A component is *tight* if T cannot resolve it: it lies too many of its own deviations from the frame's
@@ -35,7 +39,7 @@ struct PackedMixture {
   std::vector<std::uint32_t> component;    ///< By slot.
   std::vector<std::uint32_t> exact_slots;  ///< Those with moments in float64, ascending.
   Aligned<T> weights;                      ///< The plain groups, then the tight ones.
-  Aligned<T> means;                        ///< [slab][slot][column], in the frame.
+  Aligned<T> means;                        ///< [slab][slot][column], in the frame; if sparse.
 };
 
 extern template struct PackedMixture<float>;

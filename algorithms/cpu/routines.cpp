@@ -20,7 +20,8 @@
 #include "cpu/chunk-inl.hpp"
 #include "cpu/cluster-inl.hpp"
 #include "cpu/exact-inl.hpp"
-#include "cpu/mixture-inl.hpp"
+#include "cpu/scores-inl.hpp"
+#include "cpu/moments-inl.hpp"
 // clang-format on
 
 HWY_BEFORE_NAMESPACE();
@@ -28,7 +29,7 @@ namespace mixtide::algorithms::cpu::HWY_NAMESPACE {
 
 template <class D>
 MixtureRoutines<hn::TFromD<D>> mixture_table() {
-  return {load_chunk<D>, score<D>, select<D>, exponentiate<D>, accumulate<D>};
+  return {load_chunk<D>, score<D>, select<D>};
 }
 
 template <std::size_t Bytes>
@@ -40,6 +41,8 @@ const Routines& table() {
       64 * lanes<Doubles>,
       mixture_table<Floats>(),
       mixture_table<Doubles>(),
+      {exponentiate<Floats>, accumulate_sparse<Floats>},
+      {normalise_dense<Doubles>, accumulate_dense<Doubles>},
       {load_chunk<Floats>, screen<Floats>},
       {distances<Doubles>, nearest<Doubles>, mahalanobis<Doubles>, add_rows, add_weighted}};
   return routines;

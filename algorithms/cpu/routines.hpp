@@ -1,7 +1,9 @@
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <span>
 
 #include <mixtide/algorithms/frame.hpp>
 #include <mixtide/algorithms/kernels.hpp>
@@ -18,6 +20,7 @@ inline constexpr std::size_t max_chunk_rows = 256;
 /// Components in one register tile.
 inline constexpr std::size_t mixture_group = 4;
 inline constexpr std::size_t cluster_group = 6;
+inline constexpr std::size_t dense_group = 6;
 /// Framed values are cut off here, so that they stay finite in float32.
 inline constexpr double largest_framed = 1e30;
 
@@ -38,14 +41,7 @@ struct ChunkView {
   std::size_t capacity = 0;  ///< Rows in a slab.
   T* slabs = nullptr;        ///< [slab][row][column].
   T* panels = nullptr;       ///< [panel][column][row], a panel being as many rows as a register tile has.
-};
-
-/// Rows of a chunk that matter to one component, with a value for each.
-template <class T>
-struct Survivors {
-  const std::uint8_t* rows = nullptr;
-  const T* values = nullptr;
-  std::size_t count = 0;
+  std::span<const std::byte> upcoming = {};  ///< Stored rows to fetch from memory while these are scored.
 };
 
 template <class T>
@@ -59,14 +55,34 @@ struct MixtureRoutines {
 
   /// Lists the rows whose score reaches their threshold, and returns how many. May write 8 bytes past them.
   std::size_t (*select)(const T* scores, const T* thresholds, std::size_t rows, std::uint8_t* chosen);
+};
 
-  /// In place, for values from -600 (-80 in float32) to 0. Works on whole multiples of 16 values.
-  void (*exponentiate)(T* values, std::size_t count);
+/// Rows of a chunk that matter to each component: those of component k are starts[k] to starts[k + 1].
+struct Survivors {
+  const std::uint32_t* starts = nullptr;
+  const std::uint8_t* rows = nullptr;
+  const float* posteriors = nullptr;
+};
 
-  /// For one slab and each component k, adds sum g (z - mean) and then sum g (z - mean)^2 over its survivors,
-  /// starts[k] to starts[k + 1], to sums[2 k slab_columns].
-  void (*accumulate)(const T* slab, const Survivors<T>& all, const std::uint32_t* starts,
-                     std::size_t components, const T* means, T* sums);
+/// In float32 few posteriors matter, and moments must be about each component's own mean.
+struct SparseRoutines {
+  /// In place, for values from -80 to 0. Works on whole multiples of 16 values.
+  void (*exponentiate)(float* values, std::size_t count);
+  /// For one slab, adds to each component's sums a slab's row of sum g (z - mean) and one of sum g (z -
+  /// mean)^2.
+  void (*accumulate)(const float* slab, const Survivors& survivors, std::size_t components,
+                     const float* means, float* sums);
+};
+
+/// In float64 nearly all posteriors matter, and moments about the frame's centre are a matrix product.
+struct DenseRoutines {
+  /// Turns scores into posteriors, 0 below `cut`, for a multiple of row_step rows. totals = sum exp(score -
+  /// best).
+  void (*normalise)(double* scores, std::size_t stride, std::size_t components, std::size_t rows,
+                    const double* best, double cut, double* totals);
+  /// As the sparse one, but sum g z and sum g z^2 of the slab's first `columns`, for whole dense groups.
+  void (*accumulate)(const double* slab, std::size_t rows, std::size_t columns, const double* posteriors,
+                     std::size_t stride, std::size_t components, double* sums);
 };
 
 /// What the float32 screen knows of a row's distances, in frame units.
@@ -106,6 +122,8 @@ struct Routines {
   std::size_t vector_bits;
   MixtureRoutines<float> single_mixture;
   MixtureRoutines<double> double_mixture;
+  SparseRoutines sparse;
+  DenseRoutines dense;
   ClusterRoutines cluster;
   ExactRoutines exact;
 };
@@ -129,6 +147,12 @@ inline engine::Block rows_of(const engine::Block& block, std::size_t first, std:
   const auto* data = static_cast<const std::byte*>(block.data);
   const std::size_t offset = first * block.columns * engine::element_bytes(block.type);
   return {block.index, block.first_row + first, count, block.columns, block.type, data + offset};
+}
+
+/// The stored bytes of up to `count` rows from `first`, which may be the block's end.
+inline std::span<const std::byte> bytes_of(const engine::Block& block, std::size_t first, std::size_t count) {
+  const engine::Block rows = rows_of(block, first, std::min(count, block.rows - first));
+  return {static_cast<const std::byte*>(rows.data), rows.bytes()};
 }
 
 }  // namespace mixtide::algorithms::cpu

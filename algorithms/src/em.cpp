@@ -27,15 +27,13 @@ void Em::iterate(const Workspace& work) {
     if (ranks.is_root()) next = maximise(model_, sums, options_.update, rule_);
   };
   step({});
-  if (options_.precision == Precision::float32) {
-    std::vector<std::uint32_t> unresolved;
-    if (ranks.is_root()) unresolved = unresolved_components(model_, next, sums);
-    ranks.share(unresolved);
-    if (!unresolved.empty()) {
-      work.context.detail(
-          fmt::format("{}: again, with {} component(s) in float64", pass.label, unresolved.size()));
-      step(unresolved);
-    }
+  std::vector<std::uint32_t> unresolved;
+  if (ranks.is_root()) unresolved = unresolved_components(model_, next, sums, options_.precision);
+  ranks.share(unresolved);
+  if (!unresolved.empty()) {
+    work.context.detail(
+        fmt::format("{}: again, with exact moments for {} component(s)", pass.label, unresolved.size()));
+    step(unresolved);
   }
 
   std::size_t moved = 0;

@@ -80,17 +80,17 @@ GmmModel maximise(const GmmModel& model, const engine::ExactSums& sums, const Up
 }
 
 std::vector<std::uint32_t> unresolved_components(const GmmModel& before, const GmmModel& after,
-                                                 const engine::ExactSums& sums) {
+                                                 const engine::ExactSums& sums, Precision precision) {
   const SumLayout layout = layout_of(before);
   const Frame frame = frame_of_mixture(before);
   std::vector<std::uint32_t> unresolved;
   for (std::uint32_t k = 0; k < layout.components; ++k) {
-    if (sums[layout.count(k)] < 8) continue;  // So few rows say less about a variance than float32 does.
+    if (sums[layout.count(k)] < 8) continue;  // So few rows say less about a variance than its rounding does.
     for (std::size_t d = 0; d < layout.columns; ++d) {
       const double variance = after.covariances(k, d);
       const double shift = after.means(k, d) - before.means(k, d);
       const double gap = after.means(k, d) - frame.centre[d];
-      const bool cancelled = shift * shift > 100 * variance;
+      const bool cancelled = precision == Precision::float32 && shift * shift > 100 * variance;
       const bool rounded = 16 * variance < before.covariances(k, d) && gap * gap > 2.5e5 * variance;
       if (!cancelled && !rounded) continue;
       unresolved.push_back(k);

@@ -37,10 +37,10 @@ GmmModel mixture_of_clusters(Matrix centres, const engine::ExactSums& sums, cons
 GmmModel maximise(const GmmModel& model, const engine::ExactSums& sums, const Update& update,
                   const VarianceRule& rule);
 
-/// The components whose step from `before` to `after` moved or narrowed them so much that float32 moments
-/// cannot have resolved it.
+/// The components whose step from `before` to `after` moved or narrowed them so much that a kernel's fast
+/// moments cannot have resolved it.
 std::vector<std::uint32_t> unresolved_components(const GmmModel& before, const GmmModel& after,
-                                                 const engine::ExactSums& sums);
+                                                 const engine::ExactSums& sums, Precision precision);
 
 /// Gives each starved component one half of the heaviest that can be split. Returns how many got one.
 std::size_t reseed_starved(GmmModel& model, const engine::ExactSums& sums, const Update& update,

@@ -1,9 +1,9 @@
-// The E-step's inner loops. Included by routines.cpp once for each instruction set.
-#if defined(MIXTIDE_CPU_MIXTURE_INL) == defined(HWY_TARGET_TOGGLE)
-#ifdef MIXTIDE_CPU_MIXTURE_INL
-#undef MIXTIDE_CPU_MIXTURE_INL
+// A mixture's scores. Included by routines.cpp once for each instruction set.
+#if defined(MIXTIDE_CPU_SCORES_INL) == defined(HWY_TARGET_TOGGLE)
+#ifdef MIXTIDE_CPU_SCORES_INL
+#undef MIXTIDE_CPU_SCORES_INL
 #else
-#define MIXTIDE_CPU_MIXTURE_INL
+#define MIXTIDE_CPU_SCORES_INL
 #endif
 
 HWY_BEFORE_NAMESPACE();
@@ -50,10 +50,12 @@ void score(const ChunkView<T>& view, const T* weights, std::size_t groups, T* sc
   const ChunkView<T> chunk = view;
   const std::size_t group_size = (2 * chunk.columns + 1) * mixture_group;
   const std::size_t step = groups_in_cache(group_size * sizeof(T));
+  Prefetcher prefetcher(chunk.upcoming, groups * chunk.rows / panel_rows<D>);
   for (std::size_t first = 0; first < groups; first += step) {
     const std::size_t end = std::min(first + step, groups);
     for (std::size_t row = 0; row < chunk.rows; row += panel_rows<D>) {
       for (std::size_t group = first; group < end; ++group) {
+        prefetcher.advance();
         score_tile<D>(panel_at(chunk, row), chunk.columns, weights + group * group_size,
                       scores + group * mixture_group * stride + row, stride, best + row);
       }
@@ -98,72 +100,6 @@ std::size_t select(const T* HWY_RESTRICT scores, const T* HWY_RESTRICT threshold
     }
   }
   return count;
-}
-
-/// 2^n exp(r) with |r| <= log(2) / 2, and exp(r) by as much of its Taylor series as the type resolves.
-template <class D, class T = hn::TFromD<D>>
-void exponentiate(T* values, std::size_t count) {
-  constexpr bool single = sizeof(T) == 4;
-  constexpr int degree = single ? 6 : 12;
-  constexpr int mantissa_bits = std::numeric_limits<T>::digits - 1;
-  constexpr T shifter = single ? 0x1.8p23 : 0x1.8p52;  // Adding it leaves an integer in the low bits.
-  constexpr T ln2_high = single ? 0x1.62e4p-1 : 0x1.62e42fee00000p-1;
-  constexpr T ln2_low = single ? 0x1.7f7d1cp-20 : 0x1.a39ef35793c76p-33;
-  static constexpr auto terms = [] {
-    std::array<double, degree + 1> inverse_factorials{1};
-    for (int j = 1; j <= degree; ++j) inverse_factorials[j] = inverse_factorials[j - 1] / j;
-    return inverse_factorials;
-  }();
-  const D d;
-  const hn::RebindToUnsigned<D> bits;
-#pragma GCC unroll 2
-  for (std::size_t i = 0; i < count; i += lanes<D>) {
-    const auto x = hn::Load(d, values + i);
-    const auto shifted = hn::MulAdd(x, hn::Set(d, T(1.4426950408889634)), hn::Set(d, shifter));
-    const auto n = hn::Sub(shifted, hn::Set(d, shifter));
-    const auto r = hn::NegMulAdd(n, hn::Set(d, ln2_low), hn::NegMulAdd(n, hn::Set(d, ln2_high), x));
-    auto series = hn::Set(d, T(terms[degree]));
-    for (int j = degree - 1; j >= 0; --j) series = hn::MulAdd(series, r, hn::Set(d, T(terms[j])));
-    const auto power = hn::ShiftLeft<mantissa_bits>(hn::BitCast(bits, shifted));
-    hn::Store(hn::BitCast(d, hn::Add(hn::BitCast(bits, series), power)), d, values + i);
-  }
-}
-
-template <class D, class T = hn::TFromD<D>>
-void accumulate(const T* HWY_RESTRICT slab, const Survivors<T>& all, const std::uint32_t* HWY_RESTRICT starts,
-                std::size_t components, const T* HWY_RESTRICT means, T* HWY_RESTRICT sums) {
-  const D d;
-  constexpr std::size_t width = slab_columns<T>;
-  constexpr std::size_t vectors = std::min<std::size_t>(width / lanes<D>, 4);
-  const std::uint8_t* HWY_RESTRICT rows = all.rows;
-  const T* HWY_RESTRICT posteriors = all.values;
-  for (std::size_t k = 0; k < components; ++k, means += width, sums += 2 * width) {
-    const std::size_t begin = starts[k];
-    const std::size_t end = starts[k + 1];
-    if (begin == end) continue;
-    for (std::size_t column = 0; column < width; column += vectors * lanes<D>) {
-      hn::Vec<D> mean[vectors], first[vectors], second[vectors];
-      for (std::size_t v = 0; v < vectors; ++v) {
-        mean[v] = hn::Load(d, means + column + v * lanes<D>);
-        first[v] = second[v] = hn::Zero(d);
-      }
-      for (std::size_t i = begin; i < end; ++i) {
-        const T* row = slab + rows[i] * width + column;
-        const auto posterior = hn::Set(d, posteriors[i]);
-        for (std::size_t v = 0; v < vectors; ++v) {
-          const auto below = hn::Sub(mean[v], hn::Load(d, row + v * lanes<D>));
-          const auto weighted = hn::Mul(posterior, below);
-          first[v] = hn::Sub(first[v], weighted);
-          second[v] = hn::MulAdd(weighted, below, second[v]);
-        }
-      }
-      for (std::size_t v = 0; v < vectors; ++v) {
-        T* place = sums + column + v * lanes<D>;
-        hn::Store(hn::Add(hn::Load(d, place), first[v]), d, place);
-        hn::Store(hn::Add(hn::Load(d, place + width), second[v]), d, place + width);
-      }
-    }
-  }
 }
 
 }  // namespace mixtide::algorithms::cpu::HWY_NAMESPACE
