@@ -14,11 +14,12 @@ add_library(mixtide_app STATIC
 target_include_directories(mixtide_app PUBLIC include)
 target_compile_definitions(mixtide_app PRIVATE MIXTIDE_VERSION="${PROJECT_VERSION}")
 target_link_libraries(mixtide_app
-  PUBLIC mixtide_engine mixtide_algorithms mixtide_io
+  PUBLIC mixtide_engine mixtide_algorithms mixtide_io mixtide_gpu
   PRIVATE fmt::fmt nlohmann_json::nlohmann_json)
 
 # All of the command line but main(), so that tests can reach it.
 add_library(mixtide_cli STATIC
+  cli/commands/doctor.cpp
   cli/commands/gmm.cpp
   cli/commands/info.cpp
   cli/commands/kmeans.cpp

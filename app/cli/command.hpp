@@ -31,5 +31,6 @@ std::unique_ptr<Command> make_kmeans_command();
 std::unique_ptr<Command> make_gmm_command();
 std::unique_ptr<Command> make_predict_command();
 std::unique_ptr<Command> make_info_command();
+std::unique_ptr<Command> make_doctor_command();
 
 }  // namespace mixtide::cli

@@ -25,9 +25,20 @@ struct AsJson {
     for (const Reservation& one : reservations) list.push_back({{"name", one.name}, {"bytes", one.bytes}});
     return list;
   }
+  Json operator()(const Figures::Lines& list) const { return list.lines; }
+  Json operator()(const std::vector<GpuPlan>& plans) const {
+    Json list = Json::array();
+    for (const GpuPlan& plan : plans) {
+      list.push_back(
+          {{"card", plan.card}, {"memory_bytes", plan.memory}, {"reservations", (*this)(plan.reservations)}});
+    }
+    return list;
+  }
 };
 
 struct AsText {
+  std::string next_line;  ///< A line break, and blanks up to the values' column.
+
   std::string operator()(bool value) const { return value ? "yes" : "no"; }
   std::string operator()(std::uint64_t value) const { return std::to_string(value); }
   std::string operator()(double value) const { return fmt::format("{:.10g}", value); }
@@ -47,6 +58,17 @@ struct AsText {
       total += one.bytes;
     }
     return engine::format_bytes(total) + lines;
+  }
+  std::string operator()(const Figures::Lines& list) const {
+    return list.lines.empty() ? "none" : fmt::format("{}", fmt::join(list.lines, next_line));
+  }
+  std::string operator()(const std::vector<GpuPlan>& plans) const {
+    Figures::Lines cards;
+    for (const GpuPlan& plan : plans) {
+      cards.lines.push_back(fmt::format("{}, of {}: {}", plan.card, engine::format_bytes(plan.memory),
+                                        (*this)(plan.reservations)));
+    }
+    return (*this)(cards);
   }
   std::string operator()(const Provenance& provenance) const {
     std::string lines = provenance.empty() ? "none" : "";
@@ -80,10 +102,11 @@ std::string Figures::json() const {
 std::string Figures::text() const {
   std::size_t width = 0;
   for (const Item& item : items_) width = std::max(width, item.in_text ? label(item.key).size() : 0);
+  const AsText as_text{"\n" + std::string(width + 2, ' ')};
   std::string lines;
   for (const Item& item : items_) {
     if (item.in_text)
-      lines += fmt::format("{:<{}}  {}\n", label(item.key), width, std::visit(AsText(), item.value));
+      lines += fmt::format("{:<{}}  {}\n", label(item.key), width, std::visit(as_text, item.value));
   }
   return lines;
 }
@@ -105,6 +128,7 @@ Figures plan_figures(const Report& report) {
   figures.add("memory_bytes", Figures::Bytes{report.memory});
   figures.add("reservations", report.reservations);
   figures.add("cached_fraction", report.cached_fraction);
+  if (!report.gpus.empty()) figures.add("gpus", report.gpus);
   figures.add_detail("peak_memory_bytes", report.peak_memory_bytes);
   figures.add_detail("bytes_read", report.bytes_read);
   return figures;

@@ -16,8 +16,13 @@ class Figures {
   struct Bytes {
     std::uint64_t count = 0;
   };
+  /// A list of sentences, which people get one to a line.
+  struct Lines {
+    std::vector<std::string> lines;
+  };
   using Value = std::variant<bool, std::uint64_t, double, Bytes, std::string, std::vector<double>,
-                             std::vector<std::string>, std::vector<Reservation>, Provenance>;
+                             std::vector<std::string>, std::vector<Reservation>, Provenance, Lines,
+                             std::vector<GpuPlan>>;
 
   void add(std::string key, Value value) { items_.push_back({std::move(key), std::move(value), true}); }
   /// For scripts only.

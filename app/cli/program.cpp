@@ -36,6 +36,7 @@ constexpr std::array commands{
     CommandEntry{"predict", "MODEL INPUT...", "Score data with a model",
                  "ubm.h5 data/probe.csv --posteriors 5 -o scores.h5", make_predict_command},
     CommandEntry{"info", "MODEL", "Describe a model", "ubm.h5", make_info_command},
+    CommandEntry{"doctor", "", "Check the CPU, MPI, limits, GPUs and NCCL", "--json", make_doctor_command},
 };
 
 std::string overview() {

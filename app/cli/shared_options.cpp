@@ -33,6 +33,11 @@ void declare_input_and_running(Parser& parser, Settings& settings) {
   parser.count({"threads", "N", "Per rank", "its share of the cores"}, session.threads, {1, limits::threads});
   parser.choice({"device", "", "Where to compute"}, session.device,
                 {{"auto", DeviceChoice::automatic}, {"cpu", DeviceChoice::cpu}, {"gpu", DeviceChoice::gpu}});
+  parser.add(
+      {"gpu-memory", "SIZE", "Cap on what each rank takes of each of its cards", "its share of what is free"},
+      [&session](const std::string& flag, const std::string& text) {
+        session.gpu_memory = parse_size(flag, text);
+      });
   parser.flag("dry-run", "Show the plan and its memory; read no rows", settings.run.dry_run);
   parser.path({"graph", "FILE.dot", "Write the task graph"}, settings.run.graph);
   parser.path({"trace", "FILE.json", "Write a timeline for Perfetto"}, settings.run.trace);

@@ -2,7 +2,6 @@
 
 #include <fmt/format.h>
 
-#include "device.hpp"
 #include "trace_file.hpp"
 
 namespace mixtide::app {
@@ -64,8 +63,6 @@ Report Call::run() {
     if (ranks_.is_root()) outputs_ = prove_outputs(input_, run_, model_file_);
   });
   ranks_.together([&] {
-    engine::Context context(job, ranks_);
-    device_ = choose_device(context, resources_.options());
     graph_.run(job, ranks_);
     if (job.trace != nullptr) write_trace(ranks_, trace.take(), outputs_.trace ? &*outputs_.trace : nullptr);
     report_.peak_memory_bytes = max_over(ranks_, engine::peak_resident_bytes());
@@ -83,8 +80,13 @@ void Call::scan(engine::Context& context) {
 }
 
 void Call::plan(engine::Context& context) {
-  Demand demand = planner_(*data_, engine::default_block_rows(data_->catalog().columns()));
-  engine::DatasetOptions options{.needs = std::move(demand.needs), .cache = demand.cache};
+  const std::size_t block_rows = resources_.block_rows > 0
+                                     ? resources_.block_rows
+                                     : engine::default_block_rows(data_->catalog().columns());
+  Demand demand = planner_(*data_, block_rows);
+  device_ = resources_.devices().choose(context, demand.workload, demand.cache);
+  engine::DatasetOptions options{
+      .needs = std::move(demand.needs), .cache = demand.cache, .block_rows = block_rows};
   if (demand.workload) {
     for (engine::Need& need : device_->needs(*demand.workload)) options.needs.push_back(std::move(need));
     options.batch_blocks = device_->batch_blocks(*demand.workload);
@@ -113,6 +115,7 @@ void Call::report_plan(engine::Context& context) {
   report_.memory = context.budget().capacity();
   ranks.share(report_.memory);
   report_.reservations = first_ranks_reservations(context);
+  if (report_.device == "gpu") report_.gpus = resources_.devices().plans(ranks);
   report_.cached_fraction = static_cast<double>(sum_over(ranks, dataset_->cacheable_blocks())) /
                             static_cast<double>(report_.blocks);
 }

@@ -8,6 +8,8 @@
 #include <mixtide/engine/host.hpp>
 #include <mixtide/mixtide.hpp>
 
+#include "device.hpp"
+
 namespace mixtide::app {
 
 /// What a Session owns, and its calls share.
@@ -20,6 +22,10 @@ class Resources {
   const SessionOptions& options() const { return options_; }
   const engine::Communicator& world() const { return world_; }
   engine::Runtime& runtime() { return *runtime_; }
+  Devices& devices() { return devices_; }
+
+  /// For tests: DatasetOptions::block_rows of every call.
+  std::size_t block_rows = 0;
 
   /// Collective. Each call has its own, so that its failure or its messages cannot reach another.
   engine::Communicator new_communicator();
@@ -35,6 +41,7 @@ class Resources {
   engine::HostShare share_;
   std::unique_ptr<engine::Runtime> runtime_;
   engine::Budget::Reservation process_;
+  Devices devices_{world_.duplicate(), options_};
   std::atomic<bool> warned_ = false;
 };
 

@@ -149,7 +149,7 @@ class Opener {
   }
 
   void agree_on_tier() {
-    Tier lowest = team_->setup.cards[0]->tier();
+    Tier lowest = options_.highest_tier;
     for (const Card* card : team_->setup.cards) lowest = std::min(lowest, card->tier());
     team_->setup.tier = std::ranges::min(ranks_.gather(lowest));
   }

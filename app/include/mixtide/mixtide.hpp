@@ -60,6 +60,7 @@ struct SessionOptions {
   std::size_t threads = 0;   ///< Per rank; 0 for its share of the cores.
   MemoryScope memory_scope = MemoryScope::session;
   DeviceChoice device = DeviceChoice::automatic;
+  std::uint64_t gpu_memory = 0;  ///< Bytes per rank on each of its cards; 0 for its share of what is free.
 };
 
 /// How one call runs. None of this changes its result.
@@ -77,6 +78,13 @@ struct RunOptions {
 struct Reservation {
   std::string name;
   std::uint64_t bytes = 0;
+};
+
+/// What a rank holds on one of its cards.
+struct GpuPlan {
+  std::string card;
+  std::uint64_t memory = 0;  ///< The cap.
+  std::vector<Reservation> reservations;
 };
 
 /// The plan of a call and what it cost; the same on every rank.
@@ -99,6 +107,8 @@ struct Report {
   std::uint64_t peak_memory_bytes = 0;  ///< Of the largest process, since it started.
   std::uint64_t bytes_read = 0;         ///< By all processes, during the call.
   double seconds = 0;
+
+  std::vector<GpuPlan> gpus;  ///< The first rank's cards; none on the CPU.
 };
 
 template <class Kind>

@@ -29,6 +29,8 @@ struct Options {
   std::chrono::milliseconds patience = std::chrono::minutes(2);
   /// The most blocks in one launch; 0 for what keeps a card busy. It changes only speed and memory.
   std::size_t batch_blocks = 0;
+  /// Keeps a card from using better kernels, to try out those of older ones.
+  Tier highest_tier = Tier::wgmma;
 };
 
 /// The defaults, with what MIXTIDE_NCCL and the scheduler's variables say.
