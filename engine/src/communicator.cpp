@@ -66,12 +66,12 @@ Communicator Communicator::world() {
   return started_by_launcher() ? Communicator(mpi_world()) : Communicator();
 }
 
-Communicator::Pulse Communicator::agree(const std::exception_ptr& local_failure, bool busy,
-                                        std::int64_t work_done) {
+Communicator::Pulse Communicator::agree(const std::exception_ptr& local_failure, const Pulse& mine) {
   if (failure_) std::rethrow_exception(failure_);
-  std::array<std::int64_t, 3> votes{local_failure ? 1 : 0, busy ? 1 : 0, work_done};
+  std::array<std::int64_t, 4> votes{local_failure ? 1 : 0, mine.busy_ranks, mine.work_done,
+                                    mine.pausing_ranks};
   if (size() > 1) transport_->rendezvous(votes);
-  if (votes[0] == 0) return {votes[1], votes[2]};
+  if (votes[0] == 0) return {votes[1], votes[2], votes[3]};
   failure_ = size() > 1 ? first_failure(*transport_, local_failure) : local_failure;
   std::rethrow_exception(failure_);
 }
@@ -84,11 +84,11 @@ void Communicator::together(const std::function<void()>& work) {
   } catch (...) {
     thrown = std::current_exception();
   }
-  agree(thrown, false, 0);
+  agree(thrown, {});
 }
 
-Communicator::Pulse Communicator::pulse(bool busy, std::int64_t work_done) {
-  return agree(nullptr, busy, work_done);
+Communicator::Pulse Communicator::pulse(bool busy, std::int64_t work_done, bool pausing) {
+  return agree(nullptr, {busy ? 1 : 0, work_done, pausing ? 1 : 0});
 }
 
 void Communicator::reduce(std::span<std::int64_t> values, Reduction reduction) {

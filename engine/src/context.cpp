@@ -41,6 +41,7 @@ void Runtime::in_arena(const std::function<void()>& work) {
 }
 
 void Context::check_cancelled() const {
+  if (out_of_time()) throw Stopped("stopped at the time limit, before the work was finished");
   if (cancelled()) throw Stopped("stopped before the work was finished");
 }
 

@@ -54,6 +54,7 @@ class Pipeline {
   Pipeline(Context& context, Dataset& data, const Pass& pass, Kernel& kernel)
       : context_(context),
         data_(data),
+        pass_(pass),
         kernel_(kernel),
         scheduler_(data.my_blocks(), data.batch_blocks(), pass.finished),
         readers_(data.threads()),
@@ -94,6 +95,14 @@ class Pipeline {
 
   std::int64_t rows_done() const { return rows_done_; }
 
+  /// Begins no further block.
+  void pause() { pausing_ = true; }
+  bool pausing() {
+    if (pass_.finished != nullptr && (context_.cancelled() || (begun_ && pass_.pause && pass_.pause())))
+      pause();
+    return pausing_;
+  }
+
  private:
   struct Flow {
     using ReadNode = tbb::flow::multifunction_node<Slot*, std::tuple<Slot*>>;
@@ -124,14 +133,15 @@ class Pipeline {
 
   /// Fills the slot, or retires it and returns false.
   bool read(Slot& slot) {
-    slot.range = stopping_ ? Range{} : scheduler_.next();
+    slot.range = stopping_ || pausing() ? Range{} : scheduler_.next();
     if (slot.range.size() == 0) {
       const std::lock_guard lock(mutex_);
       if (--circulating_ == 0) retired_.notify_one();
       return false;
     }
     attempt(slot, reader_seats_, [&](std::size_t seat) {
-      context_.check_cancelled();
+      begun_ = true;
+      if (pass_.finished == nullptr) context_.check_cancelled();
       slot.batch.clear();
       for (std::uint64_t index = slot.range.first; index < slot.range.end; ++index) {
         slot.batch.push_back(kernel_.holds(index) ? data_.describe(index)
@@ -177,6 +187,7 @@ class Pipeline {
 
   Context& context_;
   Dataset& data_;
+  const Pass& pass_;
   Kernel& kernel_;
   Scheduler scheduler_;
   std::vector<std::unique_ptr<Reader>> readers_;
@@ -184,6 +195,8 @@ class Pipeline {
   Seats worker_seats_;
   std::deque<Slot> slots_;
   std::atomic<bool> stopping_ = false;
+  std::atomic<bool> pausing_ = false;
+  std::atomic<bool> begun_ = false;
   std::atomic<std::int64_t> rows_done_ = 0;
 
   std::mutex mutex_;
@@ -205,6 +218,20 @@ class FunctionKernel : public Kernel {
   const std::function<void(std::size_t, const Block&)>& visit_;
 };
 
+std::uint64_t rows_in(const BlockSet& blocks, const BlockLayout& layout) {
+  std::uint64_t rows = 0;
+  for (const Range range : blocks.ranges())
+    rows += layout.rows_of(range.end - 1).end - layout.rows_of(range.first).first;
+  return rows;
+}
+
+/// Collective.
+void unite(Communicator& ranks, BlockSet& blocks) {
+  for (const BlockSet& part : ranks.gather(blocks)) {
+    for (const Range range : part.ranges()) blocks.insert(range);
+  }
+}
+
 }  // namespace
 
 void run_pass(Context& context, Dataset& data, const Pass& pass, Kernel& kernel) {
@@ -216,6 +243,8 @@ void run_pass(Context& context, Dataset& data, const Pass& pass, Kernel& kernel)
     context.progress({pass.label, "rows", rows, data.rows(), clock.seconds(), pass.passes_left});
   };
 
+  const std::uint64_t earlier = pass.finished != nullptr ? rows_in(*pass.finished, data.layout()) : 0;
+  std::uint64_t rows = earlier;
   context.ranks().together([&] {
     Pipeline pipeline(context, data, pass, kernel);
     pipeline.start();
@@ -225,13 +254,19 @@ void run_pass(Context& context, Dataset& data, const Pass& pass, Kernel& kernel)
         kernel.finish();
         waiting.emplace(context.ranks().size() > 1 ? context.trace() : nullptr, "wait");
       }
-      context.check_cancelled();
-      const Communicator::Pulse pulse = context.ranks().pulse(!waiting, pipeline.rows_done());
+      if (pass.finished == nullptr) context.check_cancelled();
+      const Communicator::Pulse pulse =
+          context.ranks().pulse(!waiting, pipeline.rows_done(), pipeline.pausing());
+      if (pulse.pausing_ranks > 0) pipeline.pause();
+      rows = earlier + static_cast<std::uint64_t>(pulse.work_done);
       if (pulse.busy_ranks == 0) break;
-      if (const auto rows = static_cast<std::uint64_t>(pulse.work_done); rows < data.rows()) report(rows);
+      if (rows < data.rows()) report(rows);
     }
-    report(data.rows());
+    if (rows == data.rows()) report(rows);
   });
+  if (pass.finished == nullptr) return;
+  if (rows == data.rows()) return pass.finished->insert({0, data.layout().blocks()});
+  unite(context.ranks(), *pass.finished);
 }
 
 void for_each_block(Context& context, Dataset& data, const Pass& pass,

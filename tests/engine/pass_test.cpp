@@ -261,35 +261,27 @@ TEST(Pass, ABudgetTooSmallOnOneRankIsRefusedOnAllBeforeReading) {
   EXPECT_EQ(source.rows_read, 0U);
 }
 
-TEST(Pass, ResumesFromItsFinishedBlocksOnOtherRanks) {
+TEST(Pass, PausesAndGoesOnWithOtherRanks) {
   const FormulaSource source({403});
-  std::array<ColumnSums, 3> kernels;
-  std::array<BlockSet, 3> finished;
-  kernels[1].before = [](const Block& block) {
-    if (block.index == 20) throw Stopped("interrupted");
-  };
-  EXPECT_THROW(on_ranks({.ranks = 3, .threads = 3},
-                        [&](Context& context) {
-                          Dataset data(context, source, {.block_rows = 10});
-                          const int rank = context.ranks().rank();
-                          run_pass(context, data, {.finished = &finished[rank]}, kernels[rank]);
-                        }),
-               Stopped);
-
   BlockSet saved;
-  for (const BlockSet& set : finished) {
-    for (const Range range : set.ranges()) saved.insert(range);
+  ExactSums total = ColumnSums().sums;
+  int parts = 0;
+  for (; saved.first_gap({0, 41}).size() > 0; ++parts) {
+    ASSERT_LT(parts, 41);
+    const BlockSet before = saved;
+    on_ranks({.ranks = 1 + parts % 3, .threads = 2}, [&](Context& context) {
+      Dataset data(context, source, {.batch_blocks = 2, .block_rows = 10});
+      ColumnSums kernel;
+      BlockSet mine = before;
+      const ExactSums part =
+          reduce_blocks(context, data, {.finished = &mine, .pause = [] { return true; }}, kernel);
+      if (context.ranks().rank() != context.ranks().size() - 1) return;
+      total.merge(part);
+      saved = mine;
+    });
   }
-  ASSERT_TRUE(saved.first_gap({20, 21}).size() == 1 && !saved.ranges().empty());
-  on_ranks({.ranks = 2, .threads = 2}, [&](Context& context) {
-    Dataset data(context, source, {.batch_blocks = 4, .block_rows = 10});
-    ColumnSums kernel;
-    if (context.ranks().is_root()) {
-      for (const ColumnSums& earlier : kernels) kernel.sums.merge(earlier.sums);
-    }
-    BlockSet mine = saved;
-    EXPECT_EQ(values_of(reduce_blocks(context, data, {.finished = &mine}, kernel)), expected_sums(403, 10));
-  });
+  EXPECT_GT(parts, 2);
+  EXPECT_EQ(values_of(total), expected_sums(403, 10));
 }
 
 TEST(Pass, ProgressCountsAllRanksAndEndsOnceAtTheTotal) {

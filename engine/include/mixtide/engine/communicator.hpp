@@ -34,12 +34,14 @@ class Communicator {
   /// Collective. Runs `work`, which may use this communicator; if it throws on any rank, all throw. Nests.
   void together(const std::function<void()>& work);
 
-  /// Collective, and the agreement itself: how many ranks are still busy, and the sum of `work_done`.
+  /// Collective, and the agreement itself: how many ranks are still busy, the sum of `work_done`, and how
+  /// many ask for a pause.
   struct Pulse {
     std::int64_t busy_ranks = 0;
     std::int64_t work_done = 0;
+    std::int64_t pausing_ranks = 0;
   };
-  Pulse pulse(bool busy, std::int64_t work_done);
+  Pulse pulse(bool busy, std::int64_t work_done, bool pausing = false);
 
   /// Collective, in place.
   void sum(std::span<std::int64_t> values);
@@ -80,7 +82,7 @@ class Communicator {
   void on_mpi_thread(const std::function<void(int)>& call) { transport_->on_mpi_thread(call); }
 
  private:
-  Pulse agree(const std::exception_ptr& local_failure, bool busy, std::int64_t work_done);
+  Pulse agree(const std::exception_ptr& local_failure, const Pulse& mine);
   void reduce(std::span<std::int64_t> values, Reduction reduction);
   std::vector<Bytes> gather_bytes(const Bytes& mine);
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <atomic>
+#include <chrono>
 #include <cstddef>
 #include <functional>
 #include <memory>
@@ -41,6 +42,8 @@ struct Job {
   Observer* observer = nullptr;
   Trace* trace = nullptr;
   std::stop_token stop = {};  ///< The caller's way to cancel, from any thread of any one rank.
+  /// Counts as a request to stop once it has passed.
+  std::chrono::steady_clock::time_point deadline = std::chrono::steady_clock::time_point::max();
 
   std::atomic<bool> abandoned = false;  ///< A stage has failed, so the others should end. For good.
   std::mutex observer_mutex = {};
@@ -56,7 +59,8 @@ class Context {
   Budget& budget() const { return job_.runtime.budget(); }
   Trace* trace() const { return job_.trace; }
 
-  bool cancelled() const { return job_.abandoned || job_.stop.stop_requested(); }
+  bool cancelled() const { return job_.abandoned || job_.stop.stop_requested() || out_of_time(); }
+  bool out_of_time() const { return std::chrono::steady_clock::now() > job_.deadline; }
   /// Throws Stopped if the job was cancelled. Call it now and then in long work outside passes.
   void check_cancelled() const;
 

@@ -38,9 +38,13 @@ class SumKernel : public Kernel {
 struct Pass {
   std::string label;              ///< For progress and traces.
   std::uint64_t passes_left = 0;  ///< See Progress.
-  /// If given, blocks in it are skipped, and this rank's are added as they are processed, also when the pass
-  /// throws. With the kernel's sums it is the whole state of an interrupted pass.
+  /// Makes this one part of a pass. The set is the same on all ranks: its blocks are skipped, and those that
+  /// any rank processes are added. With the kernels' sums it is the whole state of a paused pass.
+  /// A cancellation then pauses the pass instead of throwing.
   BlockSet* finished = nullptr;
+  /// With `finished`: asked often, from any thread. Once it is true on any rank, all ranks finish the blocks
+  /// they have begun and return. Unless cancelled, at least one block gets done.
+  std::function<bool()> pause = {};
 };
 
 /// Collective. Gives each of this rank's blocks to the kernel once, reading ahead while it computes. An error
