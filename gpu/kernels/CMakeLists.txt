@@ -20,7 +20,7 @@ add_library(mixtide_gpu_hopper OBJECT cuda/hopper.cu)
 set_target_properties(mixtide_gpu_hopper PROPERTIES CUDA_ARCHITECTURES OFF)
 target_compile_options(mixtide_gpu_hopper PRIVATE -gencode=arch=compute_90a,code=sm_90a)
 
-add_library(mixtide_gpu_launch STATIC cuda/launch.cu $<TARGET_OBJECTS:mixtide_gpu_hopper>)
+add_library(mixtide_gpu_launch STATIC cuda/ampere.cu cuda/launch.cu $<TARGET_OBJECTS:mixtide_gpu_hopper>)
 target_include_directories(mixtide_gpu_launch PUBLIC include)
 target_link_libraries(mixtide_gpu_launch PUBLIC CUDA::cudart_static)
 

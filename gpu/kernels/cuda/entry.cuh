@@ -33,6 +33,7 @@ std::array<Entry, sizeof...(Arguments)> entries_of(List<Arguments...> /*kernels*
                 sizeof(typename Kernel<Arguments>::Shared)}...};
 }
 
+std::array<Entry, TensorKernels<Tier::mma>::size> ampere_entries();
 /// Built apart, since code for sm_90a runs on no other card.
 std::array<Entry, TensorKernels<Tier::wgmma>::size> hopper_entries();
 

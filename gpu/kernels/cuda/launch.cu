@@ -19,7 +19,7 @@ const std::vector<Entry>& table() {
   static const std::vector<Entry> entries = [] {
     std::vector<Entry> all;
     for (const Entry& entry : entries_of<0>(PlainKernels{})) all.push_back(entry);
-    for (const Entry& entry : entries_of<800>(TensorKernels<Tier::mma>{})) all.push_back(entry);
+    for (const Entry& entry : ampere_entries()) all.push_back(entry);
     for (const Entry& entry : hopper_entries()) all.push_back(entry);
     return all;
   }();

@@ -53,13 +53,13 @@ struct Kernel<TensorScores<tier, Steps>> : TensorKernel<tier, Steps, TensorScore
                      [&](int j) { return index * tile_size + streamed_item(j / 2, j % 2); });
       }
     }
+    const RowTile tile = row_tile(a.rows, held.block, held.wanted);
     merge_lanes(found[0]);
     merge_lanes(found[1]);
-    const RowTile tile = row_tile(a.rows, held.block, held.wanted);
     const int h = thread_index() % 4;
-    if (h < 2 && held_item(h) < tile.count) {
-      record(a.state, a.stage, true, tile.first + held_item(h), h == 0 ? found[0] : found[1]);
-    }
+    if (h == 1) found[0] = found[1];
+    if (h < 2 && held_item(h) < tile.count)
+      record(a.state, a.stage, true, tile.first + held_item(h), found[0]);
   }
 };
 

@@ -6,4 +6,18 @@ mixtide_add_tests(gpu_kernel_tests LABEL unit
 if(MIXTIDE_CUDA)
   target_compile_definitions(gpu_kernel_tests PRIVATE MIXTIDE_HAS_CUDA)
   target_link_libraries(gpu_kernel_tests PRIVATE mixtide_gpu_launch)
+
+  # ptxas reports each tensor-core kernel's use of local memory, and any wgmma that it had to serialise.
+  set(kernels ${PROJECT_SOURCE_DIR}/gpu/kernels)
+  set(sources ampere ampere hopper)
+  set(architectures 80 90 90a)
+  foreach(source architecture IN ZIP_LISTS sources architectures)
+    set(test GpuKernels.DoNotSpillOnSm${architecture})
+    add_test(NAME ${test} COMMAND ${CMAKE_CUDA_COMPILER} -std=c++20 -O3 --fmad=false -cubin -Xptxas=-v
+      -gencode=arch=compute_${architecture},code=sm_${architecture} -I${kernels} -I${kernels}/include
+      ${kernels}/cuda/${source}.cu -o sm_${architecture}.cubin)
+    set_tests_properties(${test} PROPERTIES LABELS integration TIMEOUT 600
+      PASS_REGULAR_EXPRESSION "TensorMoments.* 0 bytes spill stores"
+      FAIL_REGULAR_EXPRESSION "[1-9][0-9]* bytes (spill|stack);Performance Loss;error")
+  endforeach()
 endif()
