@@ -1,8 +1,10 @@
 #include <mixtide/io/inputs.hpp>
 
 #include <fmt/format.h>
+#include <xxhash.h>
 
 #include <algorithm>
+#include <array>
 #include <deque>
 
 #include "array_reader.hpp"
@@ -111,6 +113,20 @@ class FileInputs final : public Inputs {
     throw Error(fmt::format("no rows were found in {}{}: all {} arrays are empty, from {} on",
                             spec_.paths[0].string(), spec_.paths.size() > 1 ? " or the other inputs" : "",
                             entries_.size(), describe(0)));
+  }
+
+  std::uint64_t fingerprint() const override {
+    std::uint64_t hash = catalog_.columns();
+    const auto mix = [&](auto bytes) { hash = XXH3_64bits_withSeed(bytes.data(), bytes.size(), hash); };
+    for (std::size_t number = 0; number < entries_.size(); ++number) {
+      const Entry& entry = entries_[number];
+      const std::array<std::uint64_t, 3> figures{entry.stamp, catalog_.entry_samples(number).size(),
+                                                 catalog_.sample_length(number)};
+      mix(files_.path(entry.file).filename().native());
+      mix(names_[entry.name]);
+      mix(std::as_bytes(std::span(figures)));
+    }
+    return hash;
   }
 
  private:

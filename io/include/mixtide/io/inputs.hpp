@@ -36,6 +36,9 @@ class Inputs : public engine::Source {
   virtual bool includes(const std::filesystem::path& file) const = 0;
   /// Throws an Error that says where rows were looked for, if there are none.
   virtual void require_rows() const = 0;
+  /// A hash of what is read, in order: each file's name without its folder, its size and when it was written,
+  /// and each array's name and shape. The same on every rank and host. Takes a moment for many files.
+  virtual std::uint64_t fingerprint() const = 0;
 };
 
 /// Collective. Reads the lists and the files' headers, shared out over the ranks, and reports progress in
