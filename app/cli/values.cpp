@@ -7,6 +7,7 @@
 #include <cctype>
 #include <charconv>
 #include <cmath>
+#include <map>
 #include <numeric>
 
 #include <mixtide/error.hpp>
@@ -50,6 +51,39 @@ int unit_exponent(std::string_view unit) {
   return 10 * static_cast<int>(prefix + 1);
 }
 
+/// Removes and returns the front of `text` for as long as it consists of `letters`, and the spaces after it.
+std::string_view take(std::string_view& text, std::string_view letters) {
+  const std::string_view front = text.substr(0, text.find_first_not_of(letters));
+  text.remove_prefix(std::min(text.find_first_not_of(' ', front.size()), text.size()));
+  return front;
+}
+
+/// 0 if the text is no duration.
+double seconds_of(std::string_view text) {
+  static const std::map<std::string_view, double> units{
+      {"ms", 1e-3},   {"s", 1},    {"sec", 1},   {"second", 1},  {"m", 60},    {"min", 60},
+      {"minute", 60}, {"h", 3600}, {"hr", 3600}, {"hour", 3600}, {"d", 86400}, {"day", 86400}};
+  double total = 0;
+  if (parse_whole_text(text, total)) return total;
+  total = 0;
+  // Schedulers disagree on what one colon means, so only hours:minutes:seconds is taken.
+  const bool clock = std::ranges::count(text, ':') == 2;
+  while (!text.empty()) {
+    double value = 0;
+    if (!parse_whole_text(take(text, "0123456789."), value)) return 0;
+    if (clock) {
+      total = 60 * total + value;
+      if (!text.empty() && (take(text, ":") != ":" || text.empty())) return 0;
+      continue;
+    }
+    std::string_view unit = take(text, "abcdefghijklmnopqrstuvwxyz");
+    if (unit.size() > 2 && unit.ends_with('s')) unit.remove_suffix(1);
+    if (!units.contains(unit)) return 0;
+    total += value * units.at(unit);
+  }
+  return total;
+}
+
 }  // namespace
 
 std::uint64_t parse_count(std::string_view option, std::string_view text, Bounds bounds) {
@@ -76,6 +110,13 @@ std::uint64_t parse_size(std::string_view option, std::string_view text) {
     if (1 <= bytes && bytes <= 0x1p60) return static_cast<std::uint64_t>(bytes);
   }
   throw UsageError(fmt::format("{} takes a size such as 512M or 1.5G, up to 1024P, not '{}'", option, text));
+}
+
+double parse_duration(std::string_view option, std::string_view text) {
+  const double seconds = seconds_of(lower_case(text));
+  if (seconds > 0 && seconds <= 3650 * 86400.0) return seconds;
+  throw UsageError(fmt::format("{} takes a time such as 90s, 10m, 1h30m or 23:00:00, up to 3650d, not '{}'",
+                               option, text));
 }
 
 std::size_t parse_word(std::string_view option, std::string_view text,

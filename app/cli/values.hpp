@@ -21,6 +21,9 @@ double parse_number(std::string_view option, std::string_view text);
 /// "512M", "1.5GiB", "2 g", or plain bytes. Units are binary.
 std::uint64_t parse_size(std::string_view option, std::string_view text);
 
+/// Seconds, more than 0, from "23h", "1h30m", "0.5 s", "2days", "23:00:00", or plain seconds.
+double parse_duration(std::string_view option, std::string_view text);
+
 /// The index of `text` among `words`, in any letter case.
 std::size_t parse_word(std::string_view option, std::string_view text, const std::vector<std::string>& words);
 
