@@ -14,7 +14,7 @@ namespace mixtide::engine {
 namespace {
 
 constexpr std::size_t stripe = 256;
-constexpr std::size_t slice = std::size_t{1} << 16;  // Sums in one message: bounds MPI's own buffers.
+constexpr std::size_t slice = std::size_t{1} << 15;  // Sums whose places are agreed at once.
 constexpr double base = 0x1p32;
 constexpr double largest_digit = 0x1p31;
 
@@ -112,19 +112,15 @@ void ExactSums::merge(const ExactSums& other) {
 
 void ExactSums::allreduce(Communicator& ranks) {
   if (ranks.size() == 1) return;
-  std::vector<std::int64_t> message;
+  std::vector<std::int64_t> places;
   for (std::size_t first = 0; first < size(); first += slice) {
     const std::size_t count = std::min(slice, size() - first);
-    message.resize(count);
-    for (std::size_t i = 0; i < count; ++i) message[i] = top_place(first + i);
-    ranks.max(message);
-    for (std::size_t i = 0; i < count; ++i) raise(first + i, static_cast<int>(message[i]));
-
-    message.resize(digits * count);
-    for (std::size_t j = 0; j < digits; ++j) std::copy_n(&totals_[j][first], count, &message[j * count]);
-    ranks.sum(message);
-    for (std::size_t j = 0; j < digits; ++j) std::copy_n(&message[j * count], count, &totals_[j][first]);
+    places.resize(count);
+    for (std::size_t i = 0; i < count; ++i) places[i] = top_place(first + i);
+    ranks.max(places);
+    for (std::size_t i = 0; i < count; ++i) raise(first + i, static_cast<int>(places[i]));
   }
+  for (auto& totals : totals_) ranks.sum(totals);
 }
 
 double ExactSums::operator[](std::size_t index) const {

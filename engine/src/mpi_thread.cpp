@@ -70,14 +70,14 @@ bool MpiThread::Operation::advance() {
 }
 
 void MpiThread::serve() {
-  constexpr double shortest_sleep = 10e-6;
+  constexpr double shortest_sleep = 4e-6;
   constexpr double longest_sleep = 2e-3;
   std::list<Operation> active;
   while (true) {
-    // Sleeping a sixteenth of the time waited so far adds little to any wait, long or short.
+    // Sleeping a 64th of the time waited so far adds little to any wait, long or short.
     double sleep = longest_sleep;
     for (const Operation& operation : active) {
-      sleep = std::min(sleep, operation.wait == Wait::eager ? 0 : operation.age.seconds() / 16);
+      sleep = std::min(sleep, operation.wait == Wait::eager ? 0 : operation.age.seconds() / 64);
     }
     if (sleep < shortest_sleep) std::this_thread::yield();
     {

@@ -13,7 +13,7 @@ namespace {
 /// Long messages go in pieces, which keeps counts within int and MPI's buffers small.
 template <class Item, class Send>
 void in_pieces(std::span<Item> items, Send send) {
-  constexpr std::size_t piece = (std::size_t{2} << 20) / sizeof(Item);
+  constexpr std::size_t piece = (std::size_t{512} << 10) / sizeof(Item);
   for (std::size_t first = 0; first < items.size(); first += piece) {
     MpiThread::instance().run([&](MPI_Request* request) {
       check_mpi(send(&items[first], static_cast<int>(std::min(piece, items.size() - first)), request));

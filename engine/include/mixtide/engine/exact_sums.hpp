@@ -44,7 +44,7 @@ class ExactSums {
   /// Adds another array of the same size. Not thread-safe.
   void merge(const ExactSums& other);
 
-  /// Collective. Replaces every sum by its total over all ranks, a slice at a time.
+  /// Collective. Replaces every sum by its total over all ranks, in place.
   void allreduce(Communicator& ranks);
 
   /// Sum `index`, rounded to float64.
