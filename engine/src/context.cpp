@@ -11,10 +11,11 @@
 
 namespace mixtide::engine {
 
-/// One thread more than computes, because a blocking read occupies its thread. None is set aside for the
-/// caller of a pass, which talks to the other ranks meanwhile.
-struct Runtime::Arena {
-  explicit Arena(std::size_t threads) : arena(static_cast<int>(threads + 1), 0) {
+/// Two, because a thread with nothing to read would be woken for every batch and spin on a core that
+/// computes. No place is set aside for the caller of a pass, which talks to the other ranks meanwhile.
+struct Runtime::Arenas {
+  explicit Arenas(std::size_t threads)
+      : computing(static_cast<int>(threads), 0), reading(static_cast<int>(threads + 1), 0) {
     // oneTBB starts one thread fewer than there are cores unless told otherwise. Never lower the program's
     // limit.
     const std::size_t with_caller = threads + 2;
@@ -24,7 +25,8 @@ struct Runtime::Arena {
   }
 
   std::optional<tbb::global_control> parallelism;
-  tbb::task_arena arena;
+  tbb::task_arena computing;
+  tbb::task_arena reading;
 };
 
 Runtime::Runtime(std::uint64_t memory, std::size_t threads) : budget_(memory), threads_(threads) {
@@ -35,9 +37,9 @@ Runtime::Runtime(std::uint64_t memory, std::size_t threads) : budget_(memory), t
 
 Runtime::~Runtime() = default;
 
-void Runtime::in_arena(const std::function<void()>& work) {
-  std::call_once(started_, [this] { arena_ = std::make_unique<Arena>(threads_); });
-  arena_->arena.execute(work);
+void Runtime::in_arena(bool reads, const std::function<void()>& work) {
+  std::call_once(started_, [this] { arenas_ = std::make_unique<Arenas>(threads_); });
+  (reads ? arenas_->reading : arenas_->computing).execute(work);
 }
 
 void Context::check_cancelled() const {

@@ -75,11 +75,10 @@ class Pipeline {
       while (read(slot)) compute(slot);
       return;
     }
-    // A spare slot is read while the others compute. With all blocks cached it would only keep a spare thread
-    // spinning on the cores that compute.
-    circulating_ = data_.threads() + (data_.is_cached(data_.my_blocks().end - 1) ? 0 : 1);
+    const bool reads = !data_.is_cached(data_.my_blocks().end - 1);
+    circulating_ = data_.threads() + (reads ? 1 : 0);  // The spare slot is read while the others compute.
     slots_.resize(circulating_, Slot(data_.batch_blocks()));
-    context_.job().runtime.in_arena([this] {
+    context_.job().runtime.in_arena(reads, [this] {
       flow_.emplace(*this, data_.threads());
       for (Slot& slot : slots_) flow_->reader.try_put(&slot);
     });

@@ -25,15 +25,16 @@ class Runtime {
 
   Budget& budget() { return budget_; }
   std::size_t threads() const { return threads_; }
-  /// Calls `work` inside the arena, so that flow graphs made there run on its threads.
-  void in_arena(const std::function<void()>& work);
+  /// Calls `work` inside an arena, so that flow graphs made there run on its threads. A blocking read
+  /// occupies its thread, so work that `reads` gets one more than compute.
+  void in_arena(bool reads, const std::function<void()>& work);
 
  private:
-  struct Arena;
+  struct Arenas;
   Budget budget_;
   std::size_t threads_;
   std::once_flag started_;
-  std::unique_ptr<Arena> arena_;
+  std::unique_ptr<Arenas> arenas_;
 };
 
 /// What all stages of one command or library call share on this rank.

@@ -19,7 +19,7 @@ class SmallestKeys {
   struct Entry {
     double key = 0;  ///< Finite and not negative.
     std::uint64_t row = 0;
-    double value = 0;  ///< Carried along.
+    double value = 0;                                ///< Carried along.
     auto operator<=>(const Entry&) const = default;  // NOLINT(modernize-use-nullptr): the implied 0
   };
 
