@@ -299,7 +299,7 @@ TEST_F(Arrays, AScanReadsUnderOnePercentAndSmallReadsDecodeEachChunkOnce) {
     EXPECT_LT(engine::bytes_read_by_process() - start, fs::file_size(file) / 100);
     const auto reader = inputs->open();
     for (std::uint64_t row = 0; row < 17226; row += 99) read_rows(*inputs, *reader, 0, {row, row + 99});
-    EXPECT_NEAR(engine::bytes_read_by_process() - start, fs::file_size(file), fs::file_size(file) / 20);
+    EXPECT_NEAR(static_cast<double>(engine::bytes_read_by_process() - start) / fs::file_size(file), 1, 0.05);
   }
   const engine::Need decoding = scan({{folder_.path()}})->needs().back();
   EXPECT_THAT(decoding.name, Says({h5_}));

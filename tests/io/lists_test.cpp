@@ -45,8 +45,7 @@ TEST_F(Lists, CsvListsAsPeopleSaveThem) {
            "path\tlabel\rsub/b c.npy\t007\ra.npy\tZoë\r",
            "path | speaker\nsub/b c.npy | 007\na.npy | Zoë\n",
            "path   speaker\n\"sub/b c.npy\"  007\na.npy  Zoë\n",
-           "\"path\",\"speaker\",\"note\"\n\"sub/b c.npy\",\"007\",\"two\n\n# \"\"lines\"\", "
-           "too\"\n\"a.npy\",\"Zoë\",\"\"\n",
+           "\"path\",speaker,note\n\"sub/b c.npy\",\"007\",\"a\n\n# \"\"b\"\", c\"\na.npy,\"Zoë\",\"\"\n",
            "The path of \"each file,,\n,,\n Path , Speaker ,\n sub/b c.npy , 007 ,,\n,,\n\na.npy,Zoë\n,,\n",
            ",label,path,speaker\n0,x,sub/b c.npy,007\n1,y,a.npy,Zoë\n",
            "# path,speaker\nsub/b c.npy,007\n# gone.npy,x\na.npy,Zoë\n",
