@@ -1,6 +1,7 @@
 #include "model_datasets.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 

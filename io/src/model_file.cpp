@@ -1,6 +1,7 @@
 #include <mixtide/io/model_file.hpp>
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <mixtide/engine/archive.hpp>
 
