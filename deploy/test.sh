@@ -24,6 +24,7 @@ if [[ -n ${MIXTIDE_REFERENCE_DATA:-} ]]; then
   MIXTIDE_REFERENCE_DATA=$(realpath "$MIXTIDE_REFERENCE_DATA")
 fi
 
-install_packages "${build_packages[@]}" libgtest-dev libgmock-dev libboost-context-dev python3-numpy python3-h5py python3-pytest
+install_packages "${build_packages[@]}" libgtest-dev libgmock-dev libboost-context-dev \
+  time procps python3-numpy python3-h5py python3-pytest
 build "$project/build" all -DMIXTIDE_TESTS=ON "${options[@]}"
 run_tests "$project/build" "${selection[@]}"
