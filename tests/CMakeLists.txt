@@ -33,3 +33,10 @@ add_subdirectory(gpu)
 add_subdirectory(io)
 add_subdirectory(app)
 add_subdirectory(integration)
+
+if(MIXTIDE_SANITIZE)
+  # These take longer to optimise than their tests take to run.
+  foreach(target mixtide_io mixtide_app mixtide_cli engine_test io_tests app_tests)
+    target_compile_options(${target} PRIVATE -O0)
+  endforeach()
+endif()
