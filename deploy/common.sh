@@ -6,7 +6,7 @@ jobs=${MIXTIDE_JOBS:-$(nproc)}
 
 # Debian and Ubuntu use the same names for all of these.
 build_packages=(
-  g++ cmake ninja-build pkg-config openmpi-bin libopenmpi-dev libhdf5-openmpi-dev libtbb-dev libhwy-dev
+  g++ cmake make ninja-build pkg-config openmpi-bin libopenmpi-dev libhdf5-openmpi-dev libtbb-dev libhwy-dev
   libboost-program-options-dev libfmt-dev nlohmann-json3-dev libxxhash-dev liblzf-dev
   libdeflate-dev
 )

@@ -6,6 +6,7 @@ dependencies:
   - c-compiler
   - cxx-compiler
   - cmake
+  - make
   - ninja
   - pkg-config
   - openmpi
