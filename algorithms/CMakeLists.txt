@@ -14,6 +14,7 @@ add_library(mixtide_algorithms STATIC
   src/checks.cpp
   src/columns.cpp
   src/em.cpp
+  src/fit.cpp
   src/frame.cpp
   src/gmm_recipe.cpp
   src/kmeans_recipe.cpp

@@ -1,5 +1,7 @@
 add_library(mixtide_app STATIC
   src/call.cpp
+  src/checkpoint_files.cpp
+  src/checkpoints.cpp
   src/custom_pass.cpp
   src/data.cpp
   src/device.cpp

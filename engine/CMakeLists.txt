@@ -12,6 +12,7 @@ add_library(mixtide_engine STATIC
   src/exact_sums.cpp
   src/graph.cpp
   src/host.cpp
+  src/journal.cpp
   src/mpi_thread.cpp
   src/mpi_transport.cpp
   src/pass.cpp

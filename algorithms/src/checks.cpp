@@ -89,7 +89,7 @@ std::size_t settle_components(std::size_t components, const Matrix* start, std::
 
 void check_amount(const char* option, double value) {
   if (!(value >= 0 && value <= 1e250)) {
-    throw UsageError(fmt::format("{} is {:g}, but must be finite and not negative", option, value));
+    throw UsageError(fmt::format("{} is {:g}, but must be from 0 to 1e250", option, value));
   }
 }
 

@@ -5,6 +5,8 @@
 #include <bit>
 #include <limits>
 
+#include "src/passes.hpp"
+
 namespace mixtide::algorithms {
 namespace {
 
@@ -26,16 +28,33 @@ std::vector<double> extreme_of_ranks(engine::Communicator& ranks, std::vector<do
   return values;
 }
 
+struct ColumnSums {
+  engine::ExactSums sums;
+  std::vector<double> minimum;
+  std::vector<double> maximum;
+
+  void merge(const ColumnSums& other) {
+    sums.merge(other.sums);
+    std::ranges::transform(minimum, other.minimum, minimum.begin(), std::ranges::min);
+    std::ranges::transform(maximum, other.maximum, maximum.begin(), std::ranges::max);
+  }
+  void transfer(engine::Archive& archive) { archive(sums, minimum, maximum); }
+};
+
 }  // namespace
 
 ColumnSummary summarise_columns(const Workspace& work) {
   // Moments about the first row do not cancel when the data lies far from 0.
   const std::vector<double> origin = work.data.gather_rows(work.context, std::array<std::uint64_t, 1>{0});
-  const std::unique_ptr<ColumnKernel> kernel = work.kernels.column_sums(origin);
-  const engine::ExactSums sums = engine::reduce_blocks(work.context, work.data, {"columns"}, *kernel);
+  const auto [sums, minimum, maximum] =
+      resumable_pass<ColumnSums>(work, {"columns"}, [&](const engine::Pass& part) {
+        const std::unique_ptr<ColumnKernel> kernel = work.kernels.column_sums(origin);
+        return ColumnSums{engine::reduce_blocks(work.context, work.data, part, *kernel),
+                          extreme_of_ranks(work.context.ranks(), kernel->minimum(), -1),
+                          extreme_of_ranks(work.context.ranks(), kernel->maximum(), 1)};
+      });
 
-  ColumnSummary summary{.minimum = extreme_of_ranks(work.context.ranks(), kernel->minimum(), -1),
-                        .maximum = extreme_of_ranks(work.context.ranks(), kernel->maximum(), 1)};
+  ColumnSummary summary{.minimum = minimum, .maximum = maximum};
   const SumLayout layout{1, origin.size(), Moments::second};
   const auto rows = static_cast<double>(work.data.rows());
   for (std::size_t d = 0; d < origin.size(); ++d) {

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "src/matrices.hpp"
+#include "src/passes.hpp"
 
 namespace mixtide::algorithms {
 
@@ -22,8 +23,7 @@ void Em::iterate(const Workspace& work) {
   GmmModel next;
   const auto step = [&](std::span<const std::uint32_t> careful) {
     sums = engine::ExactSums();  // Two would not fit the plan.
-    sums = engine::reduce_blocks(work.context, work.data, pass,
-                                 *work.kernels.mixture_sums(model_, layout.moments, careful));
+    sums = sum_pass(work, pass, [&] { return work.kernels.mixture_sums(model_, layout.moments, careful); });
     if (ranks.is_root()) next = maximise(model_, sums, options_.update, rule_);
   };
   step({});
@@ -59,8 +59,8 @@ void Em::iterate(const Workspace& work) {
 }
 
 double Em::measure(const Workspace& work) const {
-  const engine::ExactSums sums = engine::reduce_blocks(work.context, work.data, {"EM, final pass"},
-                                                       *work.kernels.mixture_sums(model_, Moments::none, {}));
+  const engine::ExactSums sums = sum_pass(
+      work, {"EM, final pass"}, [&] { return work.kernels.mixture_sums(model_, Moments::none, {}); });
   if (course_.reseeded > 0) {
     work.context.warn(fmt::format("EM re-seeded a starved component {} time(s)", course_.reseeded));
   }

@@ -43,6 +43,7 @@ class GmmTrainer : public Trainer {
   }
 
   std::size_t phase() const override { return phase_; }
+  std::size_t iterations() const override { return em_.course().history.size(); }
 
   void step(const Workspace& work) override {
     const Phase phase = phases_[phase_];

@@ -22,6 +22,7 @@ class KMeansTrainer : public Trainer {
   }
 
   std::size_t phase() const override { return phase_; }
+  std::size_t iterations() const override { return lloyd_.course().history.size(); }
 
   void step(const Workspace& work) override {
     if (seeds_ && phase_ == 0) {

@@ -6,6 +6,7 @@
 #include <limits>
 
 #include "src/matrices.hpp"
+#include "src/passes.hpp"
 #include "src/sampling.hpp"
 
 namespace mixtide::algorithms {
@@ -21,8 +22,8 @@ void Lloyd::iterate(const Workspace& work) {
   std::vector<std::size_t> empty;
   double inertia = 0;
   {
-    const engine::ExactSums sums = engine::reduce_blocks(
-        work.context, work.data, pass, *work.kernels.cluster_sums(centres_, layout.moments));
+    const engine::ExactSums sums =
+        sum_pass(work, pass, [&] { return work.kernels.cluster_sums(centres_, layout.moments); });
     inertia = sums[SumLayout::score];
     for (std::size_t k = 0; k < centres_.rows; ++k) {
       const double count = sums[layout.count(k)];
@@ -58,8 +59,8 @@ std::size_t Lloyd::reseed(const Workspace& work, std::span<const std::size_t> em
 }
 
 engine::ExactSums Lloyd::measure(const Workspace& work, Moments moments) const {
-  engine::ExactSums sums = engine::reduce_blocks(work.context, work.data, {"k-means, final pass"},
-                                                 *work.kernels.cluster_sums(centres_, moments));
+  engine::ExactSums sums =
+      sum_pass(work, {"k-means, final pass"}, [&] { return work.kernels.cluster_sums(centres_, moments); });
   const SumLayout layout{centres_.rows, centres_.columns, moments};
   std::size_t used = 0;
   for (std::size_t k = 0; k < centres_.rows; ++k) used += sums[layout.count(k)] > 0 ? 1 : 0;

@@ -12,6 +12,7 @@
 
 #include "cpu/routines.hpp"
 #include "src/matrices.hpp"
+#include "src/passes.hpp"
 
 namespace mixtide::algorithms {
 namespace {
@@ -19,13 +20,21 @@ namespace {
 using Entry = engine::SmallestKeys::Entry;
 
 struct Race {
-  std::vector<Entry> first;  ///< Keyed by arrival, with d^2 as their value.
-  double inertia = 0;
+  std::size_t count = 0;
+  std::vector<Entry> first;  ///< At most `count`, keyed by arrival, with d^2 as their value.
+  engine::ExactSums inertia;
+
+  void merge(const Race& other) {
+    first.insert(first.end(), other.first.begin(), other.first.end());
+    std::ranges::sort(first);
+    first.resize(std::min(first.size(), count));
+    inertia.merge(other.inertia);
+  }
+  void transfer(engine::Archive& archive) { archive(count, first, inertia); }
 };
 
-/// The first `count` rows to arrive, if each takes delay(u) / d^2 for a uniform u. Needs delay(u) >= u.
-Race race(const Workspace& work, const engine::Pass& pass, const Matrix& centres, std::size_t count,
-          engine::Random random, double (*delay)(double)) {
+Race part_of_race(const Workspace& work, const engine::Pass& pass, const Matrix& centres, std::size_t count,
+                  engine::Random random, double (*delay)(double)) {
   engine::SmallestKeys keys(count);
   const auto kernel = work.kernels.nearest(centres, [&](const RowScores& rows) {
     const auto arrival = [](double time, double square) {
@@ -38,8 +47,16 @@ Race race(const Workspace& work, const engine::Pass& pass, const Matrix& centres
       keys.offer({arrival(delay(uniform), square), rows.first_row + i, square});
     }
   });
-  const double inertia = engine::reduce_blocks(work.context, work.data, pass, *kernel)[SumLayout::score];
-  return {keys.allreduce(work.context.ranks()), inertia};
+  engine::ExactSums inertia = engine::reduce_blocks(work.context, work.data, pass, *kernel);
+  return {count, keys.allreduce(work.context.ranks()), std::move(inertia)};
+}
+
+/// The first `count` rows to arrive, if each takes delay(u) / d^2 for a uniform u. Needs delay(u) >= u.
+Race race(const Workspace& work, const engine::Pass& pass, const Matrix& centres, std::size_t count,
+          engine::Random random, double (*delay)(double)) {
+  return resumable_pass<Race>(work, pass, [&](const engine::Pass& part) {
+    return part_of_race(work, part, centres, count, random, delay);
+  });
 }
 
 double exponential(double uniform) { return -portable_log(1 - uniform); }
@@ -109,7 +126,7 @@ void oversample(const Workspace& work, const engine::Pass& pass, Matrix& centres
   // u < expected d^2 / sum d^2, though the sum is known only after the pass.
   Race result = race(work, pass, centres, oversampling_limit(expected), random, [](double u) { return u; });
   std::erase_if(result.first, [&](const Entry& entry) {
-    return entry.key * result.inertia >= static_cast<double>(expected);
+    return entry.key * result.inertia[SumLayout::score] >= static_cast<double>(expected);
   });
   const Matrix rows = gather(work, result.first);
 

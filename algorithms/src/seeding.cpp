@@ -6,6 +6,7 @@
 
 #include "src/candidates.hpp"
 #include "src/matrices.hpp"
+#include "src/passes.hpp"
 #include "src/sampling.hpp"
 
 namespace mixtide::algorithms {
@@ -52,9 +53,9 @@ bool Seeding::step(const Workspace& work) {
 
 void Seeding::reduce_candidates(const Workspace& work, engine::Random random) {
   const SumLayout layout{centres_.rows, centres_.columns, Moments::count};
-  const engine::ExactSums sums =
-      engine::reduce_blocks(work.context, work.data, {fmt::format("seed {0}/{0}", rounds + 1)},
-                            *work.kernels.cluster_sums(centres_, layout.moments));
+  const engine::ExactSums sums = sum_pass(work, {fmt::format("seed {0}/{0}", rounds + 1)}, [&] {
+    return work.kernels.cluster_sums(centres_, layout.moments);
+  });
   std::vector<double> weights(centres_.rows);
   for (std::size_t k = 0; k < weights.size(); ++k) weights[k] = sums[layout.count(k)];
   engine::Communicator& ranks = work.context.ranks();

@@ -57,6 +57,7 @@ Figures training_figures(const Trained<Kind>& trained) {
   Figures figures = shape_figures(trained.report);
   figures.add("components", trained.components);
   figures.add("iterations", trained.iterations);
+  if (trained.resumed_from_iteration) figures.add("resumed_from_iteration", *trained.resumed_from_iteration);
   figures.add("converged", trained.converged);
   figures.add("reseeded", trained.reseeded);
   add_score(figures, trained.model, trained.score, trained.report);

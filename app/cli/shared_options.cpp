@@ -38,9 +38,28 @@ void declare_input_and_running(Parser& parser, Settings& settings) {
       [&session](const std::string& flag, const std::string& text) {
         session.gpu_memory = parse_size(flag, text);
       });
+  parser.add({"time-limit", "TIME", "Stop after this long, such as 23h, with status 75", "none"},
+             [&settings](const std::string& flag, const std::string& text) {
+               settings.run.time_limit = parse_duration(flag, text);
+             });
   parser.flag("dry-run", "Show the plan and its memory; read no rows", settings.run.dry_run);
   parser.path({"graph", "FILE.dot", "Write the task graph"}, settings.run.graph);
   parser.path({"trace", "FILE.json", "Write a timeline for Perfetto"}, settings.run.trace);
+}
+
+void declare_checkpoints(Parser& parser, CheckpointOptions& options) {
+  parser.add({"checkpoint-every", "TIME|iteration|never",
+              "Save to MODEL.checkpoint, from which the same command resumes", "60s"},
+             [&options](const std::string& flag, const std::string& text) {
+               if (text.find_first_of("0123456789") != std::string::npos) {
+                 options.seconds = parse_duration(flag, text);
+               } else {
+                 const bool never = parse_word(flag, text, {"iteration", "never", "a time such as 60s"}) == 1;
+                 options.when =
+                     never ? CheckpointOptions::When::never : CheckpointOptions::When::each_iteration;
+               }
+             });
+  parser.flag("fresh", "Discard a checkpoint and start from the beginning", options.fresh);
 }
 
 std::filesystem::path start_file(const std::string& text, const std::vector<std::string>& methods) {

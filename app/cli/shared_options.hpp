@@ -17,6 +17,8 @@ using Choices = std::vector<std::pair<std::string, Value>>;
 /// INPUT... and how to read it; then memory, threads, device, and ways to see the plan.
 void declare_input_and_running(Parser& parser, Settings& settings);
 
+void declare_checkpoints(Parser& parser, CheckpointOptions& options);
+
 inline const Choices<Precision> precisions{{"single", Precision::float32}, {"double", Precision::float64}};
 
 /// Throws a UsageError that lists `methods` unless `text` could be a file.
@@ -51,6 +53,7 @@ void declare_training(Parser& parser, Settings& settings, Options& options, cons
   parser.count({"restarts", "N", "Train from this many starts and keep the best"}, options.restarts,
                {1, limits::restarts});
   parser.count({"seed", "N", "For all random choices"}, options.seed);
+  declare_checkpoints(parser, settings.run.checkpoint);
 }
 
 /// Throws UsageError if a training command lacks its output, or both -k and a start file.

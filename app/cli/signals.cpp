@@ -43,7 +43,8 @@ StopSignals::StopSignals() {
     const engine::Stopwatch since_first;
     while (!closing.stop_requested()) {
       sigwait(&signals, &signal);
-      if (!closing.stop_requested() && since_first.seconds() > seconds_of_grace) std::_Exit(Status::stopped);
+      const bool impatient = signal == SIGINT && since_first.seconds() > seconds_of_grace;
+      if (impatient && !closing.stop_requested()) std::_Exit(Status::stopped);
     }
   });
 }

@@ -54,16 +54,26 @@ void Call::then(std::string name, Work work, bool exclusive) {
   graph_.add({std::move(name), std::move(work), {graph_.stages().size() - 1}, {}, exclusive});
 }
 
-Report Call::run() {
+Report Call::run(const std::function<void(const Stopped&)>& on_stop) {
   const engine::Stopwatch clock;
   const std::uint64_t read_before = engine::bytes_read_by_process();
   engine::Trace trace;
   engine::Job job{resources_.runtime(), run_.observer, run_.trace.empty() ? nullptr : &trace, run_.stop};
+  if (run_.time_limit > 0) {
+    const std::chrono::duration<double> limit(std::min(run_.time_limit, 1e9));
+    job.deadline =
+        std::chrono::steady_clock::now() + std::chrono::duration_cast<std::chrono::nanoseconds>(limit);
+  }
   ranks_.together([&] {
     if (ranks_.is_root()) outputs_ = prove_outputs(input_, run_, model_file_);
   });
   ranks_.together([&] {
-    graph_.run(job, ranks_);
+    try {
+      graph_.run(job, ranks_);
+    } catch (const Stopped& stopped) {
+      if (on_stop) on_stop(stopped);
+      throw;
+    }
     if (job.trace != nullptr) write_trace(ranks_, trace.take(), outputs_.trace ? &*outputs_.trace : nullptr);
     report_.peak_memory_bytes = max_over(ranks_, engine::peak_resident_bytes());
     report_.bytes_read = sum_over(ranks_, engine::bytes_read_by_process() - read_before);

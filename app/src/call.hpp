@@ -36,11 +36,12 @@ class Call {
 
   /// Adds a stage after the last.
   void then(std::string name, Work work, bool exclusive = false);
-  /// Collective, once.
-  Report run();
+  /// Collective, once. If a stage is stopped, every rank calls `on_stop`, which may throw something else.
+  Report run(const std::function<void(const Stopped&)>& on_stop = {});
 
   /// For stages.
   const Data& data() const { return *data_; }
+  const algorithms::Device& device() const { return *device_; }
   engine::Dataset& dataset() { return *dataset_; }
   algorithms::Workspace workspace(engine::Context& context) { return {context, *dataset_, *kernels_}; }
   /// RunOptions::output, on the first rank.

@@ -56,7 +56,9 @@ Outputs prove_outputs(const Input& input, const RunOptions& run, ModelFile model
       for (const fs::path& path : files->paths) refuse_if(same_file(target->path, path), *target, "an input");
     }
   }
-  return {prove(run.output), prove(run.graph), prove(run.trace)};
+  Outputs outputs{prove(run.output), prove(run.graph), prove(run.trace)};
+  if (outputs.result && !run.dry_run) outputs.lock.emplace(run.output);
+  return outputs;
 }
 
 void keep_outputs_off(const Data& data, const RunOptions& run) {

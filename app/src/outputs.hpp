@@ -3,6 +3,7 @@
 #include <optional>
 
 #include <mixtide/io/output_file.hpp>
+#include <mixtide/io/output_lock.hpp>
 #include <mixtide/mixtide.hpp>
 
 #include "data.hpp"
@@ -14,13 +15,14 @@ struct Outputs {
   std::optional<io::OutputFile> result;
   std::optional<io::OutputFile> graph;
   std::optional<io::OutputFile> trace;
+  std::optional<io::OutputLock> lock = {};  ///< On the result.
 };
 
 /// Whether the result may take the place of RunOptions::model_file, as a model may that of its own start.
 enum class ModelFile : bool { keep, replaceable };
 
 /// Throws if an output cannot be written, or is another output, the model, or an input that is named
-/// directly.
+/// directly, or if another job is writing the result.
 Outputs prove_outputs(const Input& input, const RunOptions& run, ModelFile model_file);
 
 /// Throws if an output is among the files that the scan found.

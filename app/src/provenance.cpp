@@ -2,6 +2,10 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+#include <bit>
+
+#include <mixtide/engine/random.hpp>
 #include <mixtide/mixtide.hpp>
 
 namespace mixtide::app {
@@ -35,7 +39,44 @@ std::string update_list(const Update& update) {
   return list.empty() ? "none" : list.substr(1);
 }
 
+std::uint64_t hash_of(const std::vector<double>& values, std::uint64_t hash = 0) {
+  for (const double value : values) hash = engine::Random(hash).bits(std::bit_cast<std::uint64_t>(value));
+  return hash;
+}
+
+struct StartHash {
+  std::string operator()(const Matrix& centroids) const {
+    return fmt::format(" {:016x}", hash_of(centroids.values));
+  }
+  std::string operator()(const GmmModel& start) const {
+    return fmt::format(
+        " {:016x}", hash_of(start.weights, hash_of(start.means.values, hash_of(start.covariances.values))));
+  }
+  template <class Method>
+  std::string operator()(Method /*method*/) const {
+    return "";
+  }
+};
+
+template <class Options>
+Provenance shared_identity(const Options& options, const char* command) {
+  Provenance provenance = provenance_of(options);
+  provenance.erase("mixtide_version");
+  provenance.erase("iterations");
+  provenance["init"] += std::visit(StartHash(), options.init);
+  Provenance identity{{"command", command}};
+  for (const auto& [name, value] : provenance) {
+    std::string flag = "--" + name;
+    std::ranges::replace(flag, '_', '-');
+    identity[flag] = value;
+  }
+  return identity;
+}
+
 }  // namespace
+
+Provenance identity_of(const KMeansOptions& options) { return shared_identity(options, "kmeans"); }
+Provenance identity_of(const GmmOptions& options) { return shared_identity(options, "gmm"); }
 
 Provenance provenance_of(const KMeansOptions& options) { return shared_provenance(options); }
 

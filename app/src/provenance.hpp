@@ -9,6 +9,11 @@ namespace mixtide::app {
 Provenance provenance_of(const KMeansOptions& options);
 Provenance provenance_of(const GmmOptions& options);
 
+/// What a checkpoint must share with the options to be resumed: their provenance, less the release and the
+/// limit on iterations, and with the values of a given start.
+Provenance identity_of(const KMeansOptions& options);
+Provenance identity_of(const GmmOptions& options);
+
 /// Single unless the model says otherwise.
 Precision training_precision(const GmmModel& model);
 

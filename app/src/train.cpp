@@ -6,6 +6,7 @@
 #include <mixtide/io/model_file.hpp>
 
 #include "call.hpp"
+#include "checkpoints.hpp"
 #include "provenance.hpp"
 
 namespace mixtide {
@@ -20,6 +21,11 @@ struct StartWidth {
   }
 };
 
+/// Arrays have no fingerprint, and a device or a pipe has no place beside it.
+bool keeps_checkpoints(const Input& input, const RunOptions& run) {
+  return std::holds_alternative<Files>(input.source) && !run.output.empty() && !io::is_stream(run.output);
+}
+
 /// The graph scan -> plan -> columns -> each phase of each restart -> save.
 class Training {
  public:
@@ -27,25 +33,24 @@ class Training {
   Training(app::Resources& resources, const Input& input, Options options, const RunOptions& run)
       : run_(run),
         provenance_(app::provenance_of(options)),
+        identity_(app::identity_of(options)),
+        iterations_(options.iterations),
+        may_checkpoint_(keeps_checkpoints(input, run)),
         start_width_(std::visit(StartWidth(), options.init)),
         recipe_(algorithms::make_recipe(std::move(options))),
         call_(
             resources, input, run,
             [this](const app::Data& data, std::size_t rows) { return demand(data, rows); },
             app::ModelFile::replaceable) {
-    if (recipe_->restarts() > limits::restarts) {
-      throw UsageError(
-          fmt::format("--restarts is {}, beyond the limit of {}", recipe_->restarts(), limits::restarts));
-    }
-    call_.then("columns",
-               [this](engine::Context& context) { columns_ = summarise_columns(call_.workspace(context)); });
+    call_.then("columns", [this](engine::Context& context) { begin(context); });
     for (std::size_t restart = 0; restart < recipe_->restarts(); ++restart) add_restart(restart);
-    if (!run.output.empty()) call_.then("save", [this](engine::Context&) { save(); });
+    if (!run.output.empty()) call_.then("save", [this](engine::Context& context) { save(context); });
   }
 
   template <class Kind>
   Trained<Kind> run() {
-    Trained<Kind> trained{.components = recipe_->components(), .report = call_.run()};
+    Trained<Kind> trained{.components = recipe_->components(),
+                          .report = call_.run([this](const Stopped& stopped) { save_at_stop(stopped); })};
     if (!best_) return trained;
     trained.model = std::get<Kind>(std::move(best_->model));
     trained.score = best_->score;
@@ -53,6 +58,7 @@ class Training {
     trained.converged = best_->converged;
     trained.reseeded = best_->reseeded;
     trained.iteration_seconds = std::move(best_->iteration_seconds);
+    trained.resumed_from_iteration = resumed_from_;
     return trained;
   }
 
@@ -70,19 +76,84 @@ class Training {
     if (recipe_->restarts() > 1)
       needs.push_back({"best model so far", components * (2 * columns + 1) * sizeof(double)});
     if (!run_.output.empty()) needs.push_back(io::model_writing_need(components, columns));
-    return {std::move(needs), recipe_->workload(columns, block_rows), true};
+    const algorithms::Workload workload = recipe_->workload(columns, block_rows);
+    if (may_checkpoint_ && run_.checkpoint.when != CheckpointOptions::When::never)
+      needs.push_back(app::Checkpoints::need(workload));
+    return {std::move(needs), workload, true};
+  }
+
+  algorithms::Workspace workspace(engine::Context& context) {
+    algorithms::Workspace work = call_.workspace(context);
+    if (checkpoints_) work.journal = checkpoints_->journal();
+    return work;
+  }
+
+  void begin(engine::Context& context) {
+    if (context.ranks().sum(may_checkpoint_ && context.ranks().is_root() ? 1 : 0) > 0) {
+      checkpoints_.emplace(run_, identity(), iterations_, context.ranks().is_root());
+      if (checkpoints_->resume(context)) restore(context, checkpoints_->snapshot());
+    }
+    if (!trainer_) columns_ = summarise_columns(workspace(context));
+  }
+
+  Provenance identity() {
+    const engine::Catalog& catalog = call_.data().catalog();
+    Provenance identity = identity_;
+    identity["-k"] = fmt::to_string(recipe_->components());
+    identity["device"] = call_.device().kind();
+    identity["rows"] = fmt::to_string(catalog.rows());
+    identity["columns"] = fmt::to_string(catalog.columns());
+    identity["rows in a block"] = fmt::to_string(call_.dataset().layout().block_rows());
+    identity["the files' names, order, sizes or times"] = fmt::format("{:016x}", call_.data().fingerprint());
+    return identity;
+  }
+
+  void restore(engine::Context& context, const app::Snapshot& snapshot) {
+    resumed_from_ = snapshot.iterations;
+    std::string place = "columns";
+    if (!snapshot.trainer.empty()) {
+      columns_ = snapshot.columns;
+      first_restart_ = snapshot.restart;
+      trainer_ = recipe_->start(first_restart_, columns_);
+      engine::from_bytes(snapshot.trainer, *trainer_);
+      if (!snapshot.best.empty()) engine::from_bytes(snapshot.best, best_.emplace());
+      in_resumed_step_ = true;
+      place = stage_name(first_restart_, trainer_->phase());
+    }
+    context.note(
+        fmt::format("Resuming from {} in stage {}{}", checkpoints_->name(), place,
+                    snapshot.iterations > 0 ? fmt::format(", after iteration {}", snapshot.iterations) : ""));
+  }
+
+  void step(engine::Context& context, std::size_t restart) {
+    if (checkpoints_ && checkpoints_->saves() && !std::exchange(in_resumed_step_, false)) {
+      if (context.ranks().is_root()) {
+        app::Snapshot& snapshot = checkpoints_->snapshot();
+        if (snapshot.trainer.empty()) snapshot.columns = columns_;
+        if (best_ && snapshot.restart != restart) snapshot.best = engine::to_bytes(*best_);
+        snapshot.restart = restart;
+        snapshot.iterations = trainer_->iterations();
+        snapshot.trainer = engine::to_bytes(*trainer_);
+      }
+      checkpoints_->begin_step(context);
+    }
+    trainer_->step(workspace(context));
+  }
+
+  std::string stage_name(std::size_t restart, std::size_t phase) const {
+    return recipe_->phases().at(phase) +
+           (recipe_->restarts() > 1 ? fmt::format(" (restart {})", restart + 1) : "");
   }
 
   void add_restart(std::size_t restart) {
-    const std::vector<std::string> phases = recipe_->phases();
-    const std::string suffix = recipe_->restarts() > 1 ? fmt::format(" (restart {})", restart + 1) : "";
-    for (std::size_t phase = 0; phase < phases.size(); ++phase) {
-      call_.then(phases[phase] + suffix,
-                 [this, restart, phase, last = phases.size() - 1](engine::Context& context) {
-                   if (phase == 0) trainer_ = recipe_->start(restart, columns_);
-                   while (trainer_->phase() == phase) trainer_->step(call_.workspace(context));
-                   if (phase == last) keep_if_best(context, restart);
-                 });
+    const std::size_t phases = recipe_->phases().size();
+    for (std::size_t phase = 0; phase < phases; ++phase) {
+      call_.then(stage_name(restart, phase), [this, restart, phase, phases](engine::Context& context) {
+        if (restart < first_restart_) return;
+        if (!trainer_) trainer_ = recipe_->start(restart, columns_);
+        while (trainer_->phase() == phase) step(context, restart);
+        if (phase + 1 == phases) keep_if_best(context, restart);
+      });
     }
   }
 
@@ -93,24 +164,40 @@ class Training {
       context.note(fmt::format("restart {}/{} ends at {:.10g}{}", restart + 1, recipe_->restarts(), fit.score,
                                best ? ", the best so far" : ""));
     }
-    if (!best) return;
-    std::visit([&](auto& model) { model.provenance = provenance_; }, fit.model);
-    context.ranks().share(fit.iteration_seconds);
-    best_ = std::move(fit);
+    if (best) {
+      context.ranks().share(fit.iteration_seconds);
+      best_ = std::move(fit);
+    }
+    if (best_) std::visit([&](auto& model) { model.provenance = provenance_; }, best_->model);
   }
 
-  void save() {
+  void save_at_stop(const Stopped& stopped) {
+    if (!checkpoints_ || !checkpoints_->save_at_exit()) return;
+    throw Stopped(fmt::format("{}. Run the same command again to go on from {}.", stopped.what(),
+                              checkpoints_->name()));
+  }
+
+  void save(const engine::Context& context) {
     if (const auto& file = call_.result_file(); file && best_) io::write_model(best_->model, *file);
+    if (checkpoints_) checkpoints_->remove(context);
   }
 
   const RunOptions& run_;
   Provenance provenance_;
+  Provenance identity_;
+  std::size_t iterations_;
+  bool may_checkpoint_;
   std::size_t start_width_;  ///< 0 unless a start is given.
   std::unique_ptr<algorithms::Recipe> recipe_;
   app::Call call_;
   algorithms::ColumnSummary columns_;
   std::unique_ptr<algorithms::Trainer> trainer_;
   std::optional<algorithms::Fit> best_;
+
+  std::optional<app::Checkpoints> checkpoints_;
+  std::optional<std::size_t> resumed_from_;
+  std::size_t first_restart_ = 0;
+  bool in_resumed_step_ = false;
 };
 
 }  // namespace

@@ -32,6 +32,10 @@ int descriptor_named_by(const fs::path& link) {
 
 }  // namespace
 
+bool Draft::is_draft(const fs::path& file) {
+  return file.filename().string().starts_with(".mixtide-") && file.extension() == ".tmp";
+}
+
 Draft::Draft(fs::path output) : output_(std::move(output)) {
   if (output_.empty()) throw UsageError("the name of an output file is empty");
   find_target();
@@ -125,6 +129,16 @@ void Draft::copy_to_stream() const {
 
 void Draft::fail(const std::string& cause) const {
   throw Error(fmt::format("cannot write {}: {}", output_.string(), cause));
+}
+
+bool is_stream(const fs::path& path) {
+  std::error_code error;
+  if (fs::status(path, error).type() == fs::file_type::none) return false;  // Such as links in a circle.
+  for (fs::path link = path; fs::is_symlink(link, error);
+       link = folder_of(link) / fs::read_symlink(link, error)) {
+    if (descriptor_named_by(link) >= 0) return true;
+  }
+  return fs::is_other(path, error);
 }
 
 OutputFile::OutputFile(fs::path path) : path_(std::move(path)) { Draft(path_).reserve(1); }

@@ -15,6 +15,8 @@ class Draft {
  public:
   enum class Sync : bool { no, yes };
 
+  static bool is_draft(const std::filesystem::path& file);
+
   explicit Draft(std::filesystem::path output);
   Draft(const Draft&) = delete;
   Draft& operator=(const Draft&) = delete;

@@ -67,4 +67,12 @@ void FolderStore::remove(const std::string& name) {
   if (error) throw Error(fmt::format("cannot remove {}: {}", path.string(), error.message()));
 }
 
+void FolderStore::tidy() {
+  std::error_code ignored;
+  for (const auto& entry : std::filesystem::directory_iterator(folder_, ignored)) {
+    if (Draft::is_draft(entry.path())) std::filesystem::remove(entry.path(), ignored);
+  }
+  if (!std::filesystem::is_symlink(folder_, ignored)) std::filesystem::remove(folder_, ignored);
+}
+
 }  // namespace mixtide::io

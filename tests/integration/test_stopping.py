@@ -20,7 +20,13 @@ def nothing_changes(in_empty_folder):
     Path("out.h5").write_bytes(b"earlier")
     yield
     assert Path("out.h5").read_bytes() == b"earlier"
-    assert {path.name for path in Path().iterdir()} <= {"rows.npy", "model.h5", "out.h5"}
+    assert {path.name for path in Path().iterdir()} <= {
+        "rows.npy",
+        "model.h5",
+        "out.h5",
+        "out.h5.checkpoint",
+        ".out.h5.lock",
+    }
 
 
 def wait_for_em(process):
@@ -77,7 +83,7 @@ def test_a_stopped_prediction_removes_its_draft(ranks):
     figures("gmm rows.npy -k 2048 --init random --iterations 0 -o model.h5")
     sparse_array("rows.npy", (10_000_000, 5), "<f4")
     with started("predict model.h5 rows.npy -o out.h5", ranks=ranks) as process:
-        while len(os.listdir()) == 3:
+        while not list(Path().glob("*.tmp")):
             assert process.poll() is None
             time.sleep(0.01)
         os.kill(children(process)[0] if ranks else process.pid, signal.SIGTERM)

@@ -63,6 +63,15 @@ struct SessionOptions {
   std::uint64_t gpu_memory = 0;  ///< Bytes per rank on each of its cards; 0 for its share of what is free.
 };
 
+/// Training on Files saves checkpoints beside its output, as OUTPUT.checkpoint: at these times and when it is
+/// stopped. The same call resumes from them, on any number of ranks, and removes them on success.
+struct CheckpointOptions {
+  enum class When { periodically, each_iteration, never };
+  When when = When::periodically;
+  double seconds = 60;
+  bool fresh = false;  ///< Discard a checkpoint that exists.
+};
+
 /// How one call runs. None of this changes its result.
 struct RunOptions {
   Observer* observer = nullptr;
@@ -73,6 +82,8 @@ struct RunOptions {
   std::filesystem::path trace = {};   ///< For a timeline of all ranks, in Chrome's trace format.
   /// Where the given model or start was read from: named in messages, and guarded like the inputs.
   std::filesystem::path model_file = {};
+  double time_limit = 0;  ///< Seconds until the call stops as if requested; 0 for no limit.
+  CheckpointOptions checkpoint = {};
 };
 
 struct Reservation {
@@ -121,6 +132,8 @@ struct Trained {
   std::size_t reseeded = 0;  ///< How often a component without rows was given a new place.
   std::vector<double> iteration_seconds;
   Report report;
+  /// How many of the iterations a checkpoint held; nothing if there was none.
+  std::optional<std::size_t> resumed_from_iteration = {};
 };
 
 struct PredictOptions {

@@ -13,6 +13,10 @@
 #include <mixtide/model.hpp>
 #include <mixtide/training.hpp>
 
+namespace mixtide::engine {
+class Journal;
+}
+
 namespace mixtide::algorithms {
 
 /// How much a kernel sums for each component.
@@ -126,6 +130,7 @@ struct Workspace {
   engine::Context& context;
   engine::Dataset& data;
   Kernels& kernels;
+  engine::Journal* journal = nullptr;  ///< If checkpoints may interrupt passes.
 };
 
 }  // namespace mixtide::algorithms

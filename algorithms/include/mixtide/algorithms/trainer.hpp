@@ -21,6 +21,9 @@ struct Fit {
   bool converged = false;
   std::size_t reseeded = 0;               ///< How often a component without rows was given a new place.
   std::vector<double> iteration_seconds;  ///< This rank's wall time, update included.
+
+  /// All but the model's provenance.
+  void transfer(engine::Archive& archive);
 };
 
 /// One training run from one start, as a state machine. Its phases, in order, become the stages of a graph.
@@ -29,6 +32,8 @@ class Trainer {
   virtual ~Trainer() = default;
   /// The index of the phase that the next step belongs to; the number of phases once finished.
   virtual std::size_t phase() const = 0;
+  /// How many iterations of the last phase are done.
+  virtual std::size_t iterations() const = 0;
   /// Collective. A few passes at most.
   virtual void step(const Workspace& work) = 0;
   /// Saves or restores everything between two steps. A trainer restored from it, on any number of ranks, ends

@@ -14,6 +14,8 @@ class FolderStore : public engine::Store {
   void put(const std::string& name, std::span<const std::byte> bytes) override;
   std::optional<engine::Bytes> get(const std::string& name) const override;
   void remove(const std::string& name) override;
+  /// Removes what killed writers left half-written, and the folder if that empties it. Nobody may be writing.
+  void tidy();
 
  private:
   std::filesystem::path file_of(const std::string& name) const;

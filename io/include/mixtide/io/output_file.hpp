@@ -29,4 +29,7 @@ class OutputFile {
   std::filesystem::path path_;
 };
 
+/// Whether the path is a device, a pipe, or an open descriptor such as /dev/stdout, wherever that leads.
+bool is_stream(const std::filesystem::path& path);
+
 }  // namespace mixtide::io
