@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <new>
+#include <utility>
 
 namespace mixtide::engine {
 namespace {
@@ -28,12 +29,29 @@ std::uint64_t Pages::footprint(std::size_t bytes) {
 }
 
 BlockCache::BlockCache(Budget& budget, Range blocks, std::size_t block_bytes)
-    : first_(blocks.first),
-      block_footprint_(Pages::footprint(block_bytes)),
-      capacity_(blocks.size()),
-      reservation_(budget.lend("block cache", blocks.size() * block_footprint_,
-                               [this](std::uint64_t bytes) { limit(bytes); })) {
+    : budget_(budget), first_(blocks.first), block_footprint_(Pages::footprint(block_bytes)) {
+  move_to(blocks);
+}
+
+void BlockCache::move_to(Range blocks) {
+  std::vector<std::shared_ptr<Pages>> kept;
+  reservation_ = {};
+  {
+    const std::lock_guard lock(mutex_);
+    kept.swap(blocks_);
+    capacity_ = blocks.size();
+  }
+  reservation_ = budget_.lend("block cache", blocks.size() * block_footprint_,
+                              [this](std::uint64_t bytes) { limit(bytes); });
   limit(reservation_.bytes());
+  const std::uint64_t kept_first =
+      std::exchange(first_, std::clamp(first_, blocks.first, blocks.end - capacity()));
+  for (std::size_t i = 0; i < kept.size(); ++i) keep(kept_first + i, std::move(kept[i]));
+}
+
+std::uint64_t BlockCache::size() const {
+  const std::lock_guard lock(mutex_);
+  return blocks_.size() - static_cast<std::uint64_t>(std::count(blocks_.begin(), blocks_.end(), nullptr));
 }
 
 void BlockCache::limit(std::uint64_t bytes) {

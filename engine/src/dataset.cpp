@@ -8,8 +8,10 @@
 #include <limits>
 #include <numeric>
 
+#include <mixtide/engine/stall.hpp>
 #include <mixtide/limits.hpp>
 
+#include "balancer.hpp"
 #include "block_cache.hpp"
 #include "wide_loops.hpp"
 
@@ -68,10 +70,13 @@ Dataset::Dataset(Context& context, const Source& source, const DatasetOptions& o
   Communicator& ranks = context.ranks();
   const std::optional<Range> local = source.local_rows();
   my_blocks_ = local ? layout_.blocks_starting_in(*local) : layout_.share(ranks.rank(), ranks.size());
+  if (!local && ranks.size() > 1 && layout_.blocks() > static_cast<std::uint64_t>(ranks.size())) {
+    balancer_ = std::make_unique<Balancer>(layout_, ranks.size());
+  }
 
   // One batch more than there are threads, so that it is read while they all compute.
-  const std::uint64_t batch_bytes =
-      Pages::footprint(block_bytes()) * std::min(batch_blocks_, my_blocks_.size());
+  const std::uint64_t batch_bytes = Pages::footprint(block_bytes()) *
+                                    std::min(batch_blocks_, balancer_ ? layout_.blocks() : my_blocks_.size());
   Needs needs = source.needs();
   needs.insert(needs.end(), options.needs.begin(), options.needs.end());
   needs.push_back({"read buffers", batch_bytes, batch_bytes});
@@ -92,7 +97,23 @@ std::size_t Dataset::block_bytes() const {
 }
 
 std::uint64_t Dataset::cacheable_blocks() const { return cache_ ? cache_->capacity() : 0; }
+std::uint64_t Dataset::cached_blocks() const { return cache_ ? cache_->size() : 0; }
 bool Dataset::is_cached(std::uint64_t block) const { return cache_ && cache_->find(block); }
+
+void Dataset::rebalance(Communicator& ranks, const Effort& mine, bool allowed) {
+  if (!balancer_) return;
+  const auto size = static_cast<std::size_t>(ranks.size());
+  std::vector<std::int64_t> table(2 * size + 1);
+  table[ranks.rank()] = static_cast<std::int64_t>(mine.rows);
+  table[size + ranks.rank()] = static_cast<std::int64_t>(mine.busy * 1e6);
+  table.back() = allowed ? 0 : 1;
+  ranks.sum(table);
+  std::vector<Balancer::Work> work(size);
+  for (std::size_t rank = 0; rank < size; ++rank) work[rank] = {table[rank], table[size + rank]};
+  if (table.back() > 0 || !balancer_->learn(work)) return;
+  my_blocks_ = balancer_->share(ranks.rank());
+  if (cache_) cache_->move_to(my_blocks_);
+}
 
 Block Dataset::describe(std::uint64_t block) const {
   const Range range = layout_.rows_of(block);
@@ -101,12 +122,9 @@ Block Dataset::describe(std::uint64_t block) const {
 
 void Dataset::exchange_boundary_rows(Communicator& ranks, Range local) {
   // A rank's rows before its first block belong to the last block of an earlier rank.
-  const auto first_row = [&](std::uint64_t block) {
-    return block < layout_.blocks() ? layout_.rows_of(block).first : rows();
-  };
   const std::vector<Range> heads =
-      ranks.gather(Range{local.first, std::min(first_row(my_blocks_.first), local.end)});
-  const Range wanted{local.end, my_blocks_.size() > 0 ? first_row(my_blocks_.end) : local.end};
+      ranks.gather(Range{local.first, std::min(layout_.first_row(my_blocks_.first), local.end)});
+  const Range wanted{local.end, my_blocks_.size() > 0 ? layout_.first_row(my_blocks_.end) : local.end};
   for (int rank = 0; rank < ranks.size(); ++rank) {
     const Range head = heads[rank];
     if (head.size() == 0) continue;
@@ -131,6 +149,7 @@ void Dataset::read_rows(Reader& reader, Range wanted, std::span<std::byte> out) 
     if (borrowed_rows_.contains(row)) {
       std::copy_n(&borrowed_[(row - borrowed_rows_.first) * row_bytes], target.size(), target.begin());
     } else {
+      const Vigil vigil([this, entry] { return "reading " + source_.describe(entry); });
       reader.read(entry, part, target);
       check_values(source_, entry, part, target.data());
     }
@@ -143,11 +162,14 @@ Block Dataset::load(std::uint64_t index, Reader& reader, std::shared_ptr<Pages>&
   Block block = describe(index);
   keep_alive = cache_ ? cache_->find(index) : nullptr;
   if (!keep_alive) {
+    const Stopwatch clock;
     const bool keep = cache_ && cache_->wants(index);
     if (!keep && !memory) memory = std::make_shared<Pages>(block_bytes());
     keep_alive = keep ? std::make_shared<Pages>(block.bytes()) : memory;
     read_rows(reader, layout_.rows_of(index), {keep_alive->data(), block.bytes()});
     if (keep) cache_->keep(index, keep_alive);
+    read_seconds_ += clock.seconds();
+    ++reads_;
   }
   block.data = keep_alive->data();
   return block;

@@ -66,9 +66,15 @@ struct Placement {
 
 }  // namespace
 
+std::string host_name() {
+  std::array<char, 256> name{};
+  gethostname(name.data(), name.size() - 1);
+  return name.data();
+}
+
 HostShare find_host_share(Communicator& ranks) {
   Placement mine;
-  gethostname(mine.host.data(), mine.host.size() - 1);
+  host_name().copy(mine.host.data(), mine.host.size() - 1);
   sched_getaffinity(0, sizeof mine.cores, &mine.cores);
 
   HostShare share{.host = mine.host.data(), .ranks_on_host = 0};

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <climits>
 #include <cstdlib>
+#include <utility>
 #include <vector>
 
 #include <mixtide/engine/transport.hpp>
@@ -48,7 +49,7 @@ class MpiTransport : public Transport {
           check_mpi(MPI_Iallreduce(MPI_IN_PLACE, values.data(), static_cast<int>(values.size()), MPI_INT64_T,
                                    MPI_SUM, comm_, request));
         },
-        MpiThread::Wait::patient);
+        MpiThread::Wait::patient, [this] { answer_questions(); });
   }
 
   void allreduce(std::span<std::int64_t> values, Reduction reduction) override {
@@ -90,6 +91,25 @@ class MpiTransport : public Transport {
     return copy;
   }
 
+  Note ask(int rank, const Note& question) override {
+    MpiThread& thread = MpiThread::instance();
+    Note answer{};
+    thread.run(
+        [&](MPI_Request* request) {
+          check_mpi(MPI_Irecv(answer.data(), sizeof answer, MPI_BYTE, rank, answer_tag, comm_, request));
+          thread.outbox().send(comm_, rank, question_tag, question);
+        },
+        MpiThread::Wait::calm, [this] { answer_questions(); });
+    return answer;
+  }
+
+  void answer_with(Answerer answerer) override {
+    const std::lock_guard lock(answerer_mutex_);
+    answerer_ = std::move(answerer);
+    if (!answerer_ || std::exchange(listening_, true)) return;
+    MpiThread::instance().repeat([this] { return !listen(); }, MpiThread::Wait::background);
+  }
+
   void on_mpi_thread(const std::function<void(int)>& call) override {
     MpiThread::instance().run([&](MPI_Request*) { call(static_cast<int>(MPI_Comm_c2f(comm_))); });
   }
@@ -105,6 +125,30 @@ class MpiTransport : public Transport {
   }
 
  private:
+  enum Tag { question_tag, answer_tag };
+
+  void answer_questions() {
+    while (const std::optional<Letter> question = receive(comm_, question_tag)) {
+      const std::lock_guard lock(answerer_mutex_);
+      MpiThread::instance().outbox().send(comm_, question->from, answer_tag,
+                                          answerer_ ? answerer_(question->note) : Note{});
+    }
+  }
+
+  /// False once there is no answerer. Operations are polled in order, so this sees that before the
+  /// destructor's operation runs.
+  bool listen() {
+    {
+      const std::lock_guard lock(answerer_mutex_);
+      if (!answerer_) return listening_ = false;
+    }
+    answer_questions();
+    return true;
+  }
+
+  std::mutex answerer_mutex_;
+  Answerer answerer_;
+  bool listening_ = false;
   MPI_Comm comm_;
   int rank_ = 0;
   int size_ = 1;
@@ -112,11 +156,12 @@ class MpiTransport : public Transport {
 
 }  // namespace
 
-bool started_by_launcher() {
+std::optional<int> launcher_rank() {
   // Set by Open MPI's mpirun, by PMIx launchers such as srun --mpi=pmix, and by MPICH's and Intel's.
-  const auto names = {"OMPI_COMM_WORLD_SIZE", "PMIX_RANK", "PMI_RANK"};
-  return std::any_of(names.begin(), names.end(),
-                     [](const char* name) { return std::getenv(name) != nullptr; });
+  for (const char* name : {"OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK"}) {
+    if (const char* rank = std::getenv(name)) return static_cast<int>(std::strtol(rank, nullptr, 10));
+  }
+  return std::nullopt;
 }
 
 std::string mpi_library() {

@@ -76,6 +76,9 @@ class Crew {
   }
 
   bool holds(std::uint64_t block) const { return stations_[card_of(block)].holds(position_of(block)); }
+  bool keeps_blocks() const {
+    return std::ranges::any_of(plans_, [](const ArenaPlan& plan) { return plan.cached_blocks > 0; });
+  }
 
   void add(std::size_t worker, const engine::Block& block) {
     Station& station = stations_[card_of(block.index)];
@@ -123,7 +126,9 @@ class Crew {
 
  private:
   std::size_t card_of(std::uint64_t block) const { return (block - blocks_.first) % cards_.size(); }
-  std::uint64_t position_of(std::uint64_t block) const { return (block - blocks_.first) / cards_.size(); }
+  std::uint64_t position_of(std::uint64_t block) const {
+    return blocks_.contains(block) ? (block - blocks_.first) / cards_.size() : Station::visitor;
+  }
   std::uint64_t blocks_of(std::size_t card) const {
     return (blocks_.size() + cards_.size() - 1 - card) / cards_.size();
   }
@@ -161,6 +166,7 @@ class PassKernel : public Interface {
   ~PassKernel() override { crew_.settle(); }
 
   bool holds(std::uint64_t block) const override { return crew_.holds(block); }
+  bool keeps_blocks() const override { return crew_.keeps_blocks(); }
   void process(std::size_t worker, std::span<const engine::Block> batch) override {
     for (const engine::Block& block : batch) crew_.add(worker, block);
   }

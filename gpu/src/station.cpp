@@ -75,7 +75,7 @@ void Station::guarded(Work work) {
 }
 
 bool Station::holds(std::uint64_t position) const {
-  return position >= first_cached_ && held_[position - first_cached_];
+  return has_place(position) && held_[position - first_cached_];
 }
 
 void Station::add(std::uint64_t position, const engine::Block& block, const Upload& upload) {
@@ -83,10 +83,10 @@ void Station::add(std::uint64_t position, const engine::Block& block, const Uplo
   guarded([&] {
     type_ = block.type;
     row_bytes_ = block.columns * engine::element_bytes(block.type);
-    if (position < first_cached_) {
-      stage(piece, upload);
-    } else {
+    if (has_place(position)) {
       cache(piece, upload);
+    } else {
+      stage(piece, upload);
     }
   });
 }

@@ -38,6 +38,9 @@ struct Upload {
 /// Uploads have a stream of their own, so they overlap the batches before them.
 class Station {
  public:
+  /// The position of a block from another rank's range. It is never cached.
+  static constexpr std::uint64_t visitor = UINT64_MAX;
+
   /// Allocates the arena. The card and the plan outlive it.
   Station(Card& card, const ArenaPlan& plan, std::uint64_t blocks);
   Station(const Station&) = delete;
@@ -77,6 +80,7 @@ class Station {
 
   template <class Work>
   void guarded(Work work);
+  bool has_place(std::uint64_t position) const { return position >= first_cached_ && position != visitor; }
   void stage(const Piece& piece, const Upload& upload);
   void cache(const Piece& piece, const Upload& upload);
   std::byte* cached_rows(std::uint64_t position) const;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <barrier>
 #include <future>
+#include <mutex>
 #include <stdexcept>
 #include <vector>
 
@@ -12,10 +13,13 @@ namespace {
 using engine::Reduction;
 
 struct Group {
-  explicit Group(int size) : barrier(size), posted(static_cast<std::size_t>(size)) {}
+  explicit Group(int size)
+      : barrier(size), posted(static_cast<std::size_t>(size)), answerers(posted.size()) {}
   std::barrier<> barrier;
   std::vector<engine::Bytes> posted;
   std::shared_ptr<Group> child;
+  std::mutex mutex;
+  std::vector<engine::Answerer> answerers;
 };
 
 class ThreadTransport : public engine::Transport {
@@ -58,6 +62,16 @@ class ThreadTransport : public engine::Transport {
     if (!member) return nullptr;
     const auto before = std::count(members.begin(), members.begin() + rank_, 1);
     return std::make_unique<ThreadTransport>(group_->child, static_cast<int>(before));
+  }
+
+  engine::Note ask(int rank, const engine::Note& question) override {
+    const std::lock_guard lock(group_->mutex);
+    return group_->answerers[rank] ? group_->answerers[rank](question) : engine::Note{};
+  }
+
+  void answer_with(engine::Answerer answerer) override {
+    const std::lock_guard lock(group_->mutex);
+    group_->answerers[rank_] = std::move(answerer);
   }
 
   void on_mpi_thread(const std::function<void(int)>& /*call*/) override {

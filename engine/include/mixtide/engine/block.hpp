@@ -46,6 +46,12 @@ class BlockLayout {
   std::size_t block_rows() const { return block_rows_; }
   std::uint64_t blocks() const { return blocks_; }
   Range rows_of(std::uint64_t block) const;
+  /// The number of rows, for the block after the last.
+  std::uint64_t first_row(std::uint64_t block) const {
+    return block < blocks_ ? rows_of(block).first : catalog_.rows();
+  }
+  /// The first block from this one on at which a rank's share may begin.
+  std::uint64_t first_cut_from(std::uint64_t block) const { return first_block_from(first_row(block)); }
   std::uint64_t block_of(std::uint64_t row) const;
   /// The blocks that start within `rows`; when cut within samples, those of the samples that do.
   Range blocks_starting_in(Range rows) const;

@@ -76,6 +76,13 @@ class Communicator {
   std::optional<Communicator> subgroup(bool member);
   Communicator duplicate() { return *subgroup(true); }
 
+  /// Another rank's answer. It comes once that rank has an answerer, or else as zeros when it is in a
+  /// collective.
+  Note ask(int rank, const Note& question) { return transport_->ask(rank, question); }
+  /// Another thread calls `answerer` for each question, until this is called with null. It must be quick, and
+  /// neither throw nor communicate. Needs size() > 1.
+  void answer_with(Answerer answerer) { transport_->answer_with(std::move(answerer)); }
+
   /// Runs `call` on the thread that owns MPI and waits; for libraries that call MPI themselves. The argument
   /// is this group's handle for MPI_Comm_f2c. Needs size() > 1; any thread may call it. If `call` is a
   /// blocking collective, call pulse() first and mark the stage exclusive.

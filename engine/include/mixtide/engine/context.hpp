@@ -11,6 +11,7 @@
 
 #include <mixtide/engine/budget.hpp>
 #include <mixtide/engine/communicator.hpp>
+#include <mixtide/engine/effort.hpp>
 #include <mixtide/engine/trace.hpp>
 #include <mixtide/observer.hpp>
 
@@ -48,6 +49,7 @@ struct Job {
 
   std::atomic<bool> abandoned = false;  ///< A stage has failed, so the others should end. For good.
   std::mutex observer_mutex = {};
+  EffortTally effort = {};
 };
 
 /// What a stage works with: its job, and its own communicator.

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <algorithm>
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -13,6 +15,7 @@
 
 namespace mixtide::engine {
 
+class Balancer;
 class BlockCache;
 class Pages;
 
@@ -44,13 +47,23 @@ class Dataset {
   std::uint64_t rows() const { return catalog().rows(); }
   std::size_t columns() const { return catalog().columns(); }
   const BlockLayout& layout() const { return layout_; }
+  /// Where this rank begins a pass, and what it caches. It may change between passes.
   Range my_blocks() const { return my_blocks_; }
+  /// Whether other ranks could do this rank's blocks. The same on all.
+  bool blocks_can_move() const { return balancer_ != nullptr; }
+  /// Collective, after a pass. Fits the ranks' ranges to their speeds, unless some rank has not `allowed` it.
+  void rebalance(Communicator& ranks, const Effort& mine, bool allowed);
 
   /// Threads that compute: fewer than the runtime's if memory is short.
   std::size_t threads() const { return plan_.threads; }
   std::size_t batch_blocks() const { return batch_blocks_; }
-  /// How many of my blocks, from the first, stay in memory once read.
+  /// How many of my blocks stay in memory once read.
   std::uint64_t cacheable_blocks() const;
+  std::uint64_t cached_blocks() const;
+  /// What reading a block has taken one thread on average.
+  double seconds_per_read() const {
+    return read_seconds_ / static_cast<double>(std::max<std::uint64_t>(reads_, 1));
+  }
 
   /// Collective. The given rows, in the given order, row-major, on every rank.
   std::vector<double> gather_rows(Context& context, std::span<const std::uint64_t> rows);
@@ -58,7 +71,7 @@ class Dataset {
   /// A block with no data.
   Block describe(std::uint64_t block) const;
   bool is_cached(std::uint64_t block) const;
-  /// One of my blocks, from the cache or else read and checked. `memory` is the caller's buffer, made here if
+  /// A block, from the cache or else read and checked. `memory` is the caller's buffer, made here if
   /// it is null; `keep_alive` guards a cached block. Thread-safe with one reader per thread.
   Block load(std::uint64_t block, Reader& reader, std::shared_ptr<Pages>& memory,
              std::shared_ptr<Pages>& keep_alive);
@@ -76,6 +89,9 @@ class Dataset {
   Range borrowed_rows_;  ///< The end of my last block, where other ranks hold it.
   Bytes borrowed_;
   std::unique_ptr<BlockCache> cache_;
+  std::unique_ptr<Balancer> balancer_;
+  std::atomic<double> read_seconds_ = 0;
+  std::atomic<std::uint64_t> reads_ = 0;
 };
 
 }  // namespace mixtide::engine

@@ -17,6 +17,8 @@ struct HostShare {
   std::size_t default_threads = 1;  ///< Its share of those, within what the scheduler and the cgroup grant.
 };
 
+std::string host_name();
+
 /// Collective.
 HostShare find_host_share(Communicator& ranks);
 

@@ -21,6 +21,8 @@ class Kernel {
   virtual ~Kernel() = default;
   /// True if the kernel has its own copy of the block, which then is not read. Thread-safe.
   virtual bool holds(std::uint64_t /*block*/) const { return false; }
+  /// True if such copies last from pass to pass. The ranks' ranges then stay as they are.
+  virtual bool keeps_blocks() const { return false; }
   /// Takes up to Dataset::batch_blocks() consecutive blocks, valid during the call. Calls run side by side,
   /// each with its own `worker` below Dataset::threads().
   virtual void process(std::size_t worker, std::span<const Block> batch) = 0;
@@ -47,7 +49,8 @@ struct Pass {
   std::function<bool()> pause = {};
 };
 
-/// Collective. Gives each of this rank's blocks to the kernel once, reading ahead while it computes. An error
+/// Collective. Gives each block to one rank's kernel, reading ahead while it computes. A rank begins with
+/// Dataset::my_blocks() and then helps slower ones, so a kernel may get any block. An error
 /// or a cancellation on any rank stops all ranks at their next block, and all throw it.
 void run_pass(Context& context, Dataset& data, const Pass& pass, Kernel& kernel);
 

@@ -1,15 +1,21 @@
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 
 namespace mixtide::engine {
 
 enum class Reduction { sum, max };
+
+/// A message from one rank to another.
+using Note = std::array<std::int64_t, 2>;
+using Answerer = std::function<Note(const Note&)>;
 
 /// Bare collectives over a group of ranks. Communicator adds error agreement; use that instead.
 class Transport {
@@ -29,12 +35,16 @@ class Transport {
   virtual std::unique_ptr<Transport> subgroup(bool member) = 0;
   /// The subgroup of all ranks.
   virtual std::unique_ptr<Transport> duplicate() { return subgroup(true); }
+  /// See Communicator for these two.
+  virtual Note ask(int rank, const Note& question) = 0;
+  virtual void answer_with(Answerer answerer) = 0;
   /// See Communicator::on_mpi_thread.
   virtual void on_mpi_thread(const std::function<void(int)>& call) = 0;
 };
 
-/// True if mpirun, srun or another launcher started this process.
-bool started_by_launcher();
+/// This process's rank, if mpirun, srun or another launcher started it. Does not start MPI.
+std::optional<int> launcher_rank();
+inline bool started_by_launcher() { return launcher_rank().has_value(); }
 
 /// The name and version of the MPI library. Does not start it.
 std::string mpi_library();
