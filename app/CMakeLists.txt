@@ -11,6 +11,7 @@ add_library(mixtide_app STATIC
   src/resources.cpp
   src/scan.cpp
   src/session.cpp
+  src/time_spent.cpp
   src/trace_file.cpp
   src/train.cpp)
 target_include_directories(mixtide_app PUBLIC include)

@@ -9,3 +9,6 @@ if(MIXTIDE_CUDA)
   target_link_libraries(gpu_kernels PRIVATE mixtide_gpu_device mixtide_gpu_launch mixtide_gpu_programs mixtide_io
     Boost::program_options fmt::fmt)
 endif()
+
+add_executable(uneven_ranks uneven_ranks.cpp)
+target_link_libraries(uneven_ranks PRIVATE mixtide_app fmt::fmt)

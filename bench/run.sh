@@ -3,18 +3,18 @@ set -euo pipefail
 # shellcheck source=deploy/common.sh
 source "$(dirname "$0")/../deploy/common.sh"
 
-usage='Usage: bench/run.sh speed|memory [CASE...] [OPTION...]
+usage='Usage: bench/run.sh speed|memory|cluster [CASE...] [OPTION...]
 Installs what is missing and the peers, builds in build/ and prints a table.
 Add --help for the cases and options of each; docs/performance.md has the method.'
 
 case ${1:-} in
-  speed | memory) ;;
+  speed | memory | cluster) ;;
   -h | --help) echo "$usage" && exit 0 ;;
   *) echo "$usage" >&2 && exit 2 ;;
 esac
 
 install_packages "${build_packages[@]}" time
 build "$project/build" mixtide_program -DMIXTIDE_BENCH=ON >&2
-cmake --build "$project/build" --target fma_peak >&2
+cmake --build "$project/build" --target fma_peak uneven_ranks >&2
 use_python "$project/bench/requirements.txt"
 exec python "$project/bench/$1.py" "${@:2}"

@@ -90,11 +90,45 @@ void add_placement(Figures& figures, const Report& report) {
   figures.add("threads", report.threads);
 }
 
+double in_thousandths(double value) { return std::round(value * 1e3) / 1e3; }
+
+void add_time_spent(Figures& figures, const Report& report) {
+  const TimeSpent& time = report.time;
+  figures.add_detail("read_seconds", in_thousandths(time.read));
+  figures.add_detail("compute_seconds", in_thousandths(time.compute));
+  figures.add_detail("wait_seconds", in_thousandths(time.wait));
+  figures.add_detail("reduce_seconds", in_thousandths(time.reduce));
+  figures.add_detail("slowest_host", time.slowest_host);
+  figures.add_detail("slowest_rank", time.slowest_rank);
+  figures.add_detail("slowest_speed", in_thousandths(time.slowest_speed));
+  figures.add_detail("limited_by_storage", time.limited_by_storage);
+  if (time.compute == 0) return;
+
+  const auto part = [&](double seconds) { return fmt::format("{:.0f}%", 100 * seconds / report.seconds); };
+  const double other = std::max(report.seconds - time.read - time.compute - time.wait - time.reduce, 0.0);
+  figures.add_remark("time spent",
+                     fmt::format("read {}, compute {}, wait {}, reduce {}, other {}", part(time.read),
+                                 part(time.compute), part(time.wait), part(time.reduce), part(other)));
+  if (report.ranks > 1) {
+    figures.add_remark("slowest host",
+                       fmt::format("{} (rank {}), at {:.0f}% of the mean speed", time.slowest_host,
+                                   time.slowest_rank, 100 * time.slowest_speed));
+  }
+  if (time.limited_by_storage) {
+    const bool rereads = report.cached_fraction > 0 && report.cached_fraction < 1;
+    figures.add_remark("limit",
+                       fmt::format("storage: {}faster disks or uncompressed float32 files would help",
+                                   rereads ? "a larger --memory, more hosts, " : ""));
+  }
+}
+
 }  // namespace
 
 std::string Figures::json() const {
   Json object = Json::object();
-  for (const Item& item : items_) object[item.key] = std::visit(AsJson(), item.value);
+  for (const Item& item : items_) {
+    if (item.in_json) object[item.key] = std::visit(AsJson(), item.value);
+  }
   // Paths need not be UTF-8.
   return object.dump(-1, ' ', false, Json::error_handler_t::replace) + "\n";
 }
@@ -138,7 +172,8 @@ void add_costs(Figures& figures, const Report& report) {
   add_placement(figures, report);
   figures.add("peak_memory_bytes", Figures::Bytes{report.peak_memory_bytes});
   figures.add("bytes_read", Figures::Bytes{report.bytes_read});
-  figures.add("seconds", std::round(report.seconds * 1e3) / 1e3);
+  figures.add("seconds", in_thousandths(report.seconds));
+  add_time_spent(figures, report);
 }
 
 void add_score(Figures& figures, const KMeansModel& /*model*/, double score, const Report& /*report*/) {

@@ -30,6 +30,11 @@ class Figures {
     items_.push_back({std::move(key), std::move(value), false});
   }
 
+  /// For people only.
+  void add_remark(std::string key, std::string text) {
+    items_.push_back({std::move(key), std::move(text), true, false});
+  }
+
   std::string json() const;
   std::string text() const;
 
@@ -38,6 +43,7 @@ class Figures {
     std::string key;
     Value value;
     bool in_text;
+    bool in_json = true;
   };
   std::vector<Item> items_;
 };

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <array>
 #include <cerrno>
 #include <cstdio>
@@ -9,9 +10,11 @@
 #include <system_error>
 
 #include <mixtide/engine/communicator.hpp>
+#include <mixtide/engine/stall.hpp>
 
 #include "command.hpp"
 #include "display.hpp"
+#include "values.hpp"
 
 namespace mixtide::cli {
 namespace {
@@ -62,6 +65,21 @@ void write_results(const std::string& text) {
   if (std::fwrite(text.data(), 1, text.size(), stdout) != text.size() || std::fflush(stdout) != 0) {
     throw Error("cannot write to standard output: " + std::generic_category().message(errno));
   }
+}
+
+/// MPI starts before the command line is parsed, and a rank can freeze then too.
+double peek_at_stall_timeout(const std::vector<std::string>& arguments) {
+  const std::string flag = "--stall-timeout";
+  for (auto word = arguments.begin(); word != arguments.end() && *word != "--"; ++word) {
+    const bool joined = word->starts_with(flag + "=");
+    if (!joined && (*word != flag || word + 1 == arguments.end())) continue;
+    try {
+      return std::max(parse_duration(flag, joined ? word->substr(flag.size() + 1) : word[1]), 1.0);
+    } catch (const UsageError&) {
+      break;  // The parser will report it.
+    }
+  }
+  return SessionOptions().stall_timeout;
 }
 
 class Program {
@@ -146,6 +164,8 @@ class Program {
 }  // namespace
 
 int run_program(const std::vector<std::string>& arguments, const std::stop_token& stop) {
+  // Static, and made before MPI starts, so that it lasts until MPI has ended.
+  static const engine::StallWatch watch(peek_at_stall_timeout(arguments));
   return Program(stop).run(arguments);
 }
 

@@ -42,6 +42,10 @@ void declare_input_and_running(Parser& parser, Settings& settings) {
              [&settings](const std::string& flag, const std::string& text) {
                settings.run.time_limit = parse_duration(flag, text);
              });
+  parser.add({"stall-timeout", "TIME", "Give up on a rank that is silent or hangs for this long", "10m"},
+             [&session](const std::string& flag, const std::string& text) {
+               session.stall_timeout = parse_duration(flag, text);
+             });
   parser.flag("dry-run", "Show the plan and its memory; read no rows", settings.run.dry_run);
   parser.path({"graph", "FILE.dot", "Write the task graph"}, settings.run.graph);
   parser.path({"trace", "FILE.json", "Write a timeline for Perfetto"}, settings.run.trace);

@@ -2,6 +2,9 @@
 
 #include <fmt/format.h>
 
+#include <mixtide/engine/stall.hpp>
+
+#include "time_spent.hpp"
 #include "trace_file.hpp"
 
 namespace mixtide::app {
@@ -56,6 +59,7 @@ void Call::then(std::string name, Work work, bool exclusive) {
 
 Report Call::run(const std::function<void(const Stopped&)>& on_stop) {
   const engine::Stopwatch clock;
+  const engine::StallWatch watch(resources_.options().stall_timeout);
   const std::uint64_t read_before = engine::bytes_read_by_process();
   engine::Trace trace;
   engine::Job job{resources_.runtime(), run_.observer, run_.trace.empty() ? nullptr : &trace, run_.stop};
@@ -77,6 +81,7 @@ Report Call::run(const std::function<void(const Stopped&)>& on_stop) {
     if (job.trace != nullptr) write_trace(ranks_, trace.take(), outputs_.trace ? &*outputs_.trace : nullptr);
     report_.peak_memory_bytes = max_over(ranks_, engine::peak_resident_bytes());
     report_.bytes_read = sum_over(ranks_, engine::bytes_read_by_process() - read_before);
+    report_.time = summarize_time(ranks_, job.effort.total(), std::holds_alternative<Files>(input_.source));
     report_.seconds = clock.seconds();
     ranks_.share(report_.seconds);
   });

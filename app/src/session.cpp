@@ -1,5 +1,6 @@
 #include <mixtide/algorithms/portable_math.hpp>
 #include <mixtide/algorithms/trainer.hpp>
+#include <mixtide/engine/stall.hpp>
 #include <mixtide/io/mock.hpp>
 #include <mixtide/io/model_file.hpp>
 #include <mixtide/mixtide.hpp>
@@ -114,6 +115,7 @@ void Session::save_model(const Model& model, const std::filesystem::path& path) 
 MockFiles Session::mock(const std::filesystem::path& folder, const MockOptions& options,
                         const RunOptions& run) {
   engine::Communicator ranks = resources_->new_communicator();
+  const engine::StallWatch watch(resources_->options().stall_timeout);
   engine::Job job{resources_->runtime(), run.observer, nullptr, run.stop};
   engine::Context context(job, ranks);
   io::MockSummary summary;

@@ -1,5 +1,5 @@
 mixtide_add_tests(engine_test LABEL unit
-  SOURCES graph_test.cpp layout_test.cpp pass_test.cpp reduction_test.cpp resources_test.cpp)
+  SOURCES graph_test.cpp layout_test.cpp pass_test.cpp reduction_test.cpp resources_test.cpp scheduling_test.cpp)
 target_include_directories(engine_test PRIVATE ${PROJECT_SOURCE_DIR}/engine/src)
 
 add_executable(engine_mpi_test mpi_test.cpp)

@@ -1,9 +1,11 @@
 // The real transport. The suite Mpi runs under mpirun with three ranks, and NoLauncher without.
+// Stall ends the job on purpose; tests/integration/test_stalls.py runs it.
 #include <mpi.h>
 
 #include <numeric>
 
 #include <mixtide/engine/graph.hpp>
+#include <mixtide/engine/stall.hpp>
 
 #include "fixtures.hpp"
 
@@ -73,6 +75,18 @@ TEST_F(Mpi, OverlappingStagesWithGraphsInsideDoNotDeadlock) {
   EXPECT_EQ(right, ranks.rank() == 1 ? 80 : 81);
 }
 
+TEST_F(Mpi, IdleRanksTakeTheBlocksOfOneThatIsHeldUp) {
+  const FormulaSource source({1200});
+  Dataset data(context, source, {.block_rows = 10});
+  ColumnSums kernel;
+  std::atomic<int> mine = 0;
+  kernel.before = [&](const Block&) {
+    if (ranks.rank() == 1 && mine++ < 2) std::this_thread::sleep_for(std::chrono::seconds(2));
+  };
+  EXPECT_EQ(values_of(reduce_blocks(context, data, {"uneven"}, kernel)), expected_sums(1200, 10));
+  EXPECT_LT(mine, 20);
+}
+
 TEST_F(Mpi, AFailedReadReachesEveryRank) {
   FormulaSource source({400});
   source.on_row = [](std::uint64_t row, double*) {
@@ -91,6 +105,32 @@ TEST_F(Mpi, LibrariesCallItOnItsOwnThread) {
   });
   EXPECT_NE(on_main_thread, 0);
   EXPECT_EQ(total, 3);
+}
+
+class Stall : public Mpi {
+ protected:
+  void SetUp() override { ranks.pulse(false, 0); }
+  StallWatch watch{2};
+};
+
+TEST_F(Stall, EveryReadHangs) {
+  FormulaSource source({400});
+  source.on_row = [](std::uint64_t, double*) { std::this_thread::sleep_for(std::chrono::hours(1)); };
+  Dataset data(context, source, {.block_rows = 10});
+  sum_columns(context, data);
+}
+
+TEST_F(Stall, AllWaitForAMessageThatNeverComes) {
+  Communicator other = ranks.duplicate();
+  (ranks.is_root() ? other : ranks).pulse(false, 0);
+}
+
+TEST_F(Stall, NoneIfARankIsBusyOrAPassIsLong) {
+  if (ranks.is_root()) std::this_thread::sleep_for(std::chrono::seconds(4));
+  FormulaSource source({400});
+  source.on_row = [](std::uint64_t, double*) { std::this_thread::sleep_for(std::chrono::milliseconds(60)); };
+  Dataset data(context, source, {.block_rows = 2});
+  EXPECT_EQ(sum_columns(context, data), expected_sums(400, 2));
 }
 
 }  // namespace

@@ -135,7 +135,10 @@ TEST(Pass, CutWithinSamplesKeepsEachSampleOnOneRank) {
         rank_of_row[block.first_row + i] += 1 + context.ranks().rank();
     });
   });
-  for (std::uint64_t row = 0; row < rank_of_row.size(); ++row) ASSERT_EQ(rank_of_row[row], row < 155 ? 1 : 3);
+  for (std::uint64_t row = 0; row < rank_of_row.size(); ++row) {
+    ASSERT_GT(rank_of_row[row], 0);
+    ASSERT_EQ(rank_of_row[row], rank_of_row[source.shape.sample_rows(source.shape.sample_of_row(row)).first]);
+  }
 }
 
 TEST(Pass, ArraysLocalToRanksGiveTheBitsOfOneArray) {
@@ -191,12 +194,16 @@ TEST(Pass, GathersRowsInTheGivenOrderCachedOrNot) {
   on_ranks({.ranks = 3}, [&](Context& context) {
     Dataset data(context, source, {.block_rows = 10});
     EXPECT_EQ(data.gather_rows(context, rows), expected);
-    sum_columns(context, data);
+    // A block that another rank has done is not in its owner's cache yet.
+    while (context.ranks().sum(data.cached_blocks() < data.my_blocks().size() ? 1 : 0) > 0)
+      sum_columns(context, data);
+    const std::uint64_t read = source.rows_read;
+    context.ranks().pulse(false, 0);
     EXPECT_EQ(data.gather_rows(context, rows), expected);
+    EXPECT_EQ(source.rows_read, read);
     EXPECT_TRUE(
         has(message_of([&] { data.gather_rows(context, std::array<std::uint64_t, 1>{400}); }), "400 rows"));
   });
-  EXPECT_EQ(source.rows_read, 5 + 400U);
 }
 
 TEST(Pass, ABadValueIsLocatedInItsFileOnAllRanks) {

@@ -29,7 +29,7 @@ function(add_pytest label name)
     SKIP_REGULAR_EXPRESSION "\n[0-9]+ skipped in ")
 endfunction()
 
-foreach(name bad_input checkpoints commands library memory pitfalls reference same_bits stopping terminal)
+foreach(name bad_input checkpoints commands library memory pitfalls reference same_bits stalls stopping terminal)
   add_pytest(integration ${name})
 endforeach()
 add_pytest(full large)

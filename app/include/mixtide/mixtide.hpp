@@ -61,6 +61,9 @@ struct SessionOptions {
   MemoryScope memory_scope = MemoryScope::session;
   DeviceChoice device = DeviceChoice::automatic;
   std::uint64_t gpu_memory = 0;  ///< Bytes per rank on each of its cards; 0 for its share of what is free.
+  /// Seconds, at least 1. If during a call a rank is silent, or hangs in a read or a block, for this long,
+  /// the process prints which and exits with status 75: a thread that hangs cannot be made to throw.
+  double stall_timeout = 600;
 };
 
 /// Training on Files saves checkpoints beside its output, as OUTPUT.checkpoint: at these times and when it is
@@ -98,6 +101,19 @@ struct GpuPlan {
   std::vector<Reservation> reservations;
 };
 
+/// Where the time in passes over the data went: seconds on the wall clock, averaged over the ranks.
+struct TimeSpent {
+  double read = 0;  ///< Reading and decoding that computing did not hide.
+  double compute = 0;
+  double wait = 0;    ///< For other ranks and threads to end a pass.
+  double reduce = 0;  ///< Adding up the ranks' sums.
+  bool limited_by_storage = false;
+
+  std::string slowest_host;  ///< That of the rank with the fewest rows per second of work.
+  std::size_t slowest_rank = 0;
+  double slowest_speed = 1;  ///< Of that rank, as a fraction of the mean.
+};
+
 /// The plan of a call and what it cost; the same on every rank.
 struct Report {
   std::uint64_t samples = 0;
@@ -120,6 +136,7 @@ struct Report {
   double seconds = 0;
 
   std::vector<GpuPlan> gpus;  ///< The first rank's cards; none on the CPU.
+  TimeSpent time;
 };
 
 template <class Kind>
