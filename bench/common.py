@@ -1,4 +1,4 @@
-"""What the speed and memory benchmarks share: their command line, running mixtide, and the report."""
+"""What the benchmarks share: their command line, running mixtide, and the report."""
 
 import argparse
 import json
