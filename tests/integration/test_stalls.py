@@ -75,7 +75,7 @@ def test_a_lost_message_ends_the_job():
 def test_a_busy_rank_and_a_long_pass_are_no_stall():
     result = engine_case("NoneIfARankIsBusyOrAPassIsLong", 3)
     assert result.status == 0, result.err
-    assert result.out.count("PASSED  ] 1 test") == 3
+    assert result.out.count("1 test from 1 test suite ran") == 3
 
 
 @pytest.mark.parametrize("text", ["0.1s", "soon"])
