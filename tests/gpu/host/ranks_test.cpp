@@ -2,7 +2,9 @@
 #include <gmock/gmock.h>
 
 #include <algorithm>
+#include <atomic>
 #include <random>
+#include <thread>
 
 #include "../../../gpu/src/placement.hpp"
 #include "fake/fake_host.hpp"
@@ -71,6 +73,50 @@ TEST(GpuRanks, DivideTheCardsAndReduceWithNccl) {
     EXPECT_THAT(cluster.warnings.all, IsEmpty());
     cluster.expect_clean();
   }
+}
+
+TEST(GpuRanks, TakeBlocksFromOneThatIsHeldUp) {
+  /// Holds up block 0 until another rank has begun `awaited`.
+  struct HeldUp : engine::Kernel {
+    HeldUp(engine::Kernel& kernel, std::atomic<bool>& flag) : inner(kernel), helped(flag) {}
+    bool holds(std::uint64_t block) const override { return inner.holds(block); }
+    void process(std::size_t worker, std::span<const engine::Block> batch) override {
+      if (batch.back().index == awaited) helped = true;
+      for (int tries = 0; batch.front().index == 0 && !helped && tries < 3000; ++tries) {
+        std::this_thread::sleep_for(10ms);
+      }
+      EXPECT_TRUE(helped || batch.front().index != 0);
+      inner.process(worker, batch);
+    }
+    void finish() override { inner.finish(); }
+    std::uint64_t awaited = 10;  ///< The last of the first of two ranks.
+    engine::Kernel& inner;
+    std::atomic<bool>& helped;
+  };
+  const Synthetic data = make_blobs({.rows = 330, .columns = 5, .components = 4});
+  const auto source =
+      engine::make_array_source({data.rows.values.data(), engine::ElementType::float64, 330, 5});
+  const auto sums_on = [&](int ranks) {
+    Host host(ranks);
+    std::array<std::atomic<bool>, 3> helped{ranks == 1, true, ranks == 1};
+    std::vector<double> found;
+    on_ranks({.ranks = ranks}, [&](engine::Context& context) {
+      const auto gpus = gpu::Gpus::open(context, host.driver({}), {.required = true, .batch_blocks = 3});
+      const auto device = gpus->device(true);
+      engine::Dataset blocks(context, *source, {.block_rows = 16});
+      const auto kernels = device->bind(context, blocks, {.columns = 5, .block_rows = 16, .centres = 4});
+      for (std::atomic<bool>& flag : helped) {
+        const auto kernel = kernels->cluster_sums(data.start.means, algorithms::Moments::none);
+        HeldUp held_up(*kernel, flag);
+        engine::run_pass(context, blocks, {"uneven"}, held_up);
+        const engine::ExactSums sums = kernel->reduce(context.ranks());
+        for (std::size_t i = 0; context.ranks().is_root() && i < sums.size(); ++i) found.push_back(sums[i]);
+      }
+    });
+    EXPECT_THAT(host.misuses(), IsEmpty());
+    return found;
+  };
+  EXPECT_EQ(sums_on(2), sums_on(1));
 }
 
 TEST(GpuRanks, NeedNotAllHaveBlocks) { EXPECT_TRUE((Cluster{Host(4), 3}.run(20)) == alone(20)); }
