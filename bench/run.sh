@@ -17,4 +17,5 @@ install_packages "${build_packages[@]}" time
 build "$project/build" mixtide_program -DMIXTIDE_BENCH=ON >&2
 cmake --build "$project/build" --target fma_peak uneven_ranks >&2
 use_python "$project/bench/requirements.txt"
+export XDG_CACHE_HOME=$project/build/cache
 exec python "$project/bench/$1.py" "${@:2}"

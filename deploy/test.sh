@@ -25,6 +25,6 @@ if [[ -n ${MIXTIDE_REFERENCE_DATA:-} ]]; then
 fi
 
 install_packages "${build_packages[@]}" libgtest-dev libgmock-dev libboost-context-dev \
-  time procps python3-numpy python3-h5py python3-pytest
+  time procps strace python3-numpy python3-h5py python3-pytest
 build "$project/build" all -DMIXTIDE_TESTS=ON "${options[@]}"
 run_tests "$project/build" "${selection[@]}"

@@ -3,4 +3,4 @@ add_library(mixtide_io STATIC ${sources})
 target_include_directories(mixtide_io PUBLIC include)
 target_link_libraries(mixtide_io
   PUBLIC mixtide_engine mixtide_model
-  PRIVATE HDF5::HDF5 MPI::MPI_CXX fmt::fmt PkgConfig::codecs)
+  PRIVATE HDF5::HDF5 MPI::MPI_CXX TBB::tbb fmt::fmt PkgConfig::codecs)

@@ -150,6 +150,11 @@ Figures shape_figures(const Report& report) {
   figures.add("samples", report.samples);
   figures.add("rows", report.rows);
   figures.add("columns", report.columns);
+  if (report.skipped > 0) {
+    figures.add("skipped", report.skipped);
+  } else {
+    figures.add_detail("skipped", report.skipped);
+  }
   return figures;
 }
 

@@ -23,6 +23,8 @@ void declare_input_and_running(Parser& parser, Settings& settings) {
              [&files, formats](const std::string& flag, const std::string& text) {
                files.format = formats[parse_word(flag, text, formats)];
              });
+  parser.choice({"on-error", "", "What a bad sample leads to; skip lists such samples and leaves them out"},
+                files.on_error, {{"fail", OnError::fail}, {"skip", OnError::skip}});
 
   SessionOptions& session = settings.session;
   parser.section("Running");
@@ -46,6 +48,8 @@ void declare_input_and_running(Parser& parser, Settings& settings) {
              [&session](const std::string& flag, const std::string& text) {
                session.stall_timeout = parse_duration(flag, text);
              });
+  parser.path({"scratch", "DIR", "Where to cache the catalog of many files", "$XDG_CACHE_HOME or ~/.cache"},
+              settings.run.scratch);
   parser.flag("dry-run", "Show the plan and its memory; read no rows", settings.run.dry_run);
   parser.path({"graph", "FILE.dot", "Write the task graph"}, settings.run.graph);
   parser.path({"trace", "FILE.json", "Write a timeline for Perfetto"}, settings.run.trace);

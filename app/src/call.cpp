@@ -54,7 +54,11 @@ Call::Call(Resources& resources, const Input& input, const RunOptions& run, Plan
 
 void Call::then(std::string name, Work work, bool exclusive) {
   if (run_.dry_run) work = [](engine::Context&) {};
-  graph_.add({std::move(name), std::move(work), {graph_.stages().size() - 1}, {}, exclusive});
+  const auto stage = [this, work = std::move(work)](engine::Context& context) {
+    work(context);
+    data_->warn_of_retries(context);
+  };
+  graph_.add({std::move(name), stage, {graph_.stages().size() - 1}, {}, exclusive});
 }
 
 Report Call::run(const std::function<void(const Stopped&)>& on_stop) {
@@ -89,7 +93,7 @@ Report Call::run(const std::function<void(const Stopped&)>& on_stop) {
 }
 
 void Call::scan(engine::Context& context) {
-  data_ = std::make_unique<Data>(context, input_);
+  data_ = std::make_unique<Data>(context, input_, run_);
   if (context.ranks().is_root()) keep_outputs_off(*data_, run_);
   if (outputs_.graph) outputs_.graph->write(graph_.to_dot());
 }
@@ -118,6 +122,7 @@ void Call::report_plan(engine::Context& context) {
   engine::Communicator& ranks = context.ranks();
   const engine::Catalog& catalog = data_->catalog();
   report_.samples = catalog.samples();
+  report_.skipped = data_->skipped();
   report_.rows = catalog.rows();
   report_.columns = catalog.columns();
   report_.blocks = dataset_->layout().blocks();

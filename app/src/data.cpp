@@ -4,17 +4,38 @@
 
 #include <algorithm>
 #include <array>
+#include <cstdlib>
 
 namespace mixtide::app {
+namespace {
 
-Data::Data(engine::Context& context, const Input& input) {
-  std::visit([&](const auto& source) { open(context, source); }, input.source);
+/// As the XDG Base Directory Specification has it, which ignores relative paths. Empty if there is none.
+std::filesystem::path catalog_cache(const RunOptions& run) {
+  const auto folder_in = [](const char* variable) {
+    const char* value = std::getenv(variable);
+    return std::filesystem::path(value != nullptr && value[0] == '/' ? value : "");
+  };
+  std::filesystem::path base = run.scratch.empty() ? folder_in("XDG_CACHE_HOME") : run.scratch;
+  if (base.empty() && !folder_in("HOME").empty()) base = folder_in("HOME") / ".cache";
+  return base.empty() ? base : base / "mixtide" / "catalog";
 }
 
-void Data::open(engine::Context& context, const Files& files) {
+io::BadSamples bad_samples(const Files& files, const RunOptions& run) {
+  if (files.on_error == OnError::fail) return io::BadSamples::fail;
+  return run.dry_run ? io::BadSamples::skip_by_headers : io::BadSamples::skip;
+}
+
+}  // namespace
+
+Data::Data(engine::Context& context, const Input& input, const RunOptions& run) {
+  std::visit([&](const auto& source) { open(context, source, run); }, input.source);
+}
+
+void Data::open(engine::Context& context, const Files& files, const RunOptions& run) {
   if (files.paths.empty()) throw UsageError("no input is given");
   std::unique_ptr<io::Inputs> inputs =
-      io::scan_inputs(context, {files.paths, files.root, files.extension, files.dataset, files.format});
+      io::scan_inputs(context, {files.paths, files.root, files.extension, files.dataset, files.format,
+                                bad_samples(files, run), catalog_cache(run)});
   inputs->require_rows();
   files_ = inputs.get();
   source_ = std::move(inputs);
@@ -22,7 +43,7 @@ void Data::open(engine::Context& context, const Files& files) {
   if (files.paths.size() > 1) name_ += fmt::format(" and {} more", files.paths.size() - 1);
 }
 
-void Data::open(engine::Context& context, const Array& array) {
+void Data::open(engine::Context& context, const Array& array, const RunOptions& /*run*/) {
   const engine::ArrayView view{
       std::visit([](const auto* values) -> const void* { return values; }, array.values),
       element_type(std::holds_alternative<const float*>(array.values) ? ValueType::float32

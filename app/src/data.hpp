@@ -13,8 +13,8 @@ namespace mixtide::app {
 /// An Input once its shape is known, whether it lies in files or in memory. It has rows.
 class Data {
  public:
-  /// Collective. Reads headers only.
-  Data(engine::Context& context, const Input& input);
+  /// Collective. Reads headers only, unless it must look for samples to skip.
+  Data(engine::Context& context, const Input& input, const RunOptions& run);
 
   const engine::Source& source() const { return *source_; }
   const engine::Catalog& catalog() const { return source_->catalog(); }
@@ -26,13 +26,18 @@ class Data {
   bool includes(const std::filesystem::path& file) const {
     return files_ != nullptr && files_->includes(file);
   }
+  std::uint64_t skipped() const { return files_ != nullptr ? files_->skipped() : 0; }
+  /// Collective. Of the reads since the last call.
+  void warn_of_retries(engine::Context& context) const {
+    if (files_ != nullptr) files_->warn_of_retries(context);
+  }
 
   /// Throws an Error that names both sides unless the data is as wide as the model.
   void require_width(std::size_t columns, const std::string& model_name) const;
 
  private:
-  void open(engine::Context& context, const Files& files);
-  void open(engine::Context& context, const Array& array);
+  void open(engine::Context& context, const Files& files, const RunOptions& run);
+  void open(engine::Context& context, const Array& array, const RunOptions& run);
 
   std::unique_ptr<engine::Source> source_;
   const io::Inputs* files_ = nullptr;  ///< The source, if it is files.

@@ -44,7 +44,8 @@ MIXTIDE_WIDE_LOOPS bool all_usable(const double* values, std::size_t count) {
   std::string fault = fmt::format("{:g}, beyond the limit of {:g}", value, limits::magnitude);
   if (!std::isfinite(value)) fault = std::isnan(value) ? "NaN" : "infinite";
   throw Error(
-      fmt::format("{}: {}, column {} (counted from 0) is {}. Repair the value or leave this sample out.",
+      fmt::format("{}: {}, column {} (counted from 0) is {}. Repair the value or leave this sample out; "
+                  "--on-error skip does that for files.",
                   source.describe(entry), place, column, fault));
 }
 

@@ -3,6 +3,13 @@
 #include <algorithm>
 
 namespace mixtide::io {
+namespace {
+
+[[noreturn]] void refuse_changed_file() {
+  throw StorageError("it has changed since its header was read; run again once nothing writes to it");
+}
+
+}  // namespace
 
 std::shared_ptr<WindowCache::Slot> WindowCache::slot(std::size_t array, std::uint64_t first_row) {
   const std::lock_guard lock(mutex_);
@@ -13,23 +20,16 @@ std::shared_ptr<WindowCache::Slot> WindowCache::slot(std::size_t array, std::uin
   return slot;
 }
 
-void refuse_changed_file() {
-  throw Error("it has changed since its header was read; run again once nothing writes to it");
-}
-
 void ArrayReader::open(File file, const Format& format, const std::string& name, const ArrayHeader& header,
                        std::size_t number) {
   window_.reset();
   window_rows_ = {};
   number_ = number;
   header_ = header;
-  if (header.offset != ArrayHeader::encoded) {
-    decoder_.reset();
-    file_ = std::move(file);
-    return;
-  }
-  file_.reset();
-  decoder_ = format.open(file, name);
+  decoder_.reset();
+  file_ = std::move(file);
+  if (header.offset != ArrayHeader::encoded) return;
+  decoder_ = format.open(*file_, name);
   header_ = decoder_->header();
   if (header_.samples != header.samples || header_.length != header.length ||
       header_.columns != header.columns || header_.element != header.element ||
@@ -48,6 +48,10 @@ void ArrayReader::read(engine::Range rows, engine::ElementType type, std::span<s
             count * header_.columns, type, &out[(row - rows.first) * out_row_bytes]);
     row += count;
   }
+}
+
+void ArrayReader::require_unchanged() const {
+  if (file_ && file_->changed()) refuse_changed_file();
 }
 
 void ArrayReader::read_plain(engine::Range rows, engine::ElementType type, std::span<std::byte> out) {
@@ -78,6 +82,33 @@ void ArrayReader::move_window_to(std::uint64_t row) {
     window_->values = std::move(values);
   }
   window_rows_ = {first, first + count};
+}
+
+void SteadyReader::read(std::size_t number, const std::function<ArrayPlace()>& locate, engine::Range rows,
+                        engine::ElementType type, std::span<std::byte> out) {
+  const auto attempt = [&](bool again) {
+    if (again || number_ != number) open(number, locate());
+    try {
+      array_.read(rows, type, out);
+    } catch (const Error&) {
+      array_.require_unchanged();
+      throw;
+    }
+    array_.require_unchanged();
+  };
+  retries_.run([&] { return locate().file.string(); }, std::cref(attempt));
+}
+
+void SteadyReader::open(std::size_t number, const ArrayPlace& place) {
+  number_.reset();
+  try {
+    File file(place.file);
+    if (file.stamp() != place.stamp) refuse_changed_file();
+    array_.open(std::move(file), *place.format, place.name, place.header, number);
+  } catch (const Error& error) {
+    throw StorageError(error.what());  // The scan could open it.
+  }
+  number_ = number;
 }
 
 }  // namespace mixtide::io

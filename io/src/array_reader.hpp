@@ -7,6 +7,7 @@
 #include <mixtide/engine/archive.hpp>
 
 #include "format.hpp"
+#include "retries.hpp"
 
 namespace mixtide::io {
 
@@ -37,6 +38,8 @@ class ArrayReader {
   void open(File file, const Format& format, const std::string& name, const ArrayHeader& header,
             std::size_t number);
   void read(engine::Range rows, engine::ElementType type, std::span<std::byte> out);
+  /// Throws if the file has been written to since it was opened.
+  void require_unchanged() const;
 
  private:
   void read_plain(engine::Range rows, engine::ElementType type, std::span<std::byte> out);
@@ -52,7 +55,31 @@ class ArrayReader {
   engine::Range window_rows_;
 };
 
-/// For a file that is no longer what its header said.
-[[noreturn]] void refuse_changed_file();
+/// An array as a scan found it.
+struct ArrayPlace {
+  std::filesystem::path file;
+  std::uint32_t stamp = 0;
+  const Format* format = nullptr;
+  std::string name;
+  ArrayHeader header;
+};
+
+/// Reads scanned arrays through passing errors, and keeps the last one open.
+class SteadyReader {
+ public:
+  SteadyReader(WindowCache& cache, Retries& retries) : array_(cache), retries_(retries) {}
+
+  /// `number` is as in ArrayReader::open. Throws a StorageError if the file is gone, has changed or cannot be
+  /// read, and another Error if its contents are at fault. Neither names the file.
+  void read(std::size_t number, const std::function<ArrayPlace()>& locate, engine::Range rows,
+            engine::ElementType type, std::span<std::byte> out);
+
+ private:
+  void open(std::size_t number, const ArrayPlace& place);
+
+  ArrayReader array_;
+  Retries& retries_;
+  std::optional<std::size_t> number_;
+};
 
 }  // namespace mixtide::io

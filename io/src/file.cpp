@@ -9,9 +9,39 @@
 #include <algorithm>
 #include <array>
 #include <cerrno>
+#include <chrono>
 #include <system_error>
 
+#include "retries.hpp"
+
 namespace mixtide::io {
+namespace {
+
+std::uint32_t stamp_from(const struct stat& status) {
+  const std::array<std::int64_t, 3> state{status.st_size, status.st_mtim.tv_sec, status.st_mtim.tv_nsec};
+  return XXH32(state.data(), sizeof state, 0);
+}
+
+/// The device's number is left out, because it differs between the hosts that mount a file system.
+std::uint64_t identity_from(const struct stat& status) {
+  using namespace std::chrono;
+  const timespec& changed = status.st_ctim;
+  const auto age =
+      system_clock::now().time_since_epoch() - seconds(changed.tv_sec) - nanoseconds(changed.tv_nsec);
+  const milliseconds clock_tick(changed.tv_nsec == 0 ? 2000 : 20);
+  if (abs(age) < clock_tick) return 0;
+  const std::array<std::int64_t, 6> state{status.st_size,         status.st_mtim.tv_sec,
+                                          status.st_mtim.tv_nsec, changed.tv_sec,
+                                          changed.tv_nsec,        static_cast<std::int64_t>(status.st_ino)};
+  return XXH3_64bits(state.data(), sizeof state);
+}
+
+[[noreturn]] void fail(const std::string& what) {
+  notice_system_error(errno);
+  throw Error(errno == ENOENT ? "no such file" : what + ": " + system_message());
+}
+
+}  // namespace
 
 Descriptor::~Descriptor() {
   if (number_ >= 0) ::close(number_);
@@ -21,21 +51,30 @@ Descriptor::~Descriptor() {
 File::File(std::filesystem::path path)
     : path_(std::move(path)), descriptor_(::open(path_.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK)) {
   struct stat status = {};
-  if (descriptor_.get() < 0 || ::fstat(descriptor_.get(), &status) != 0) {
-    throw Error(errno == ENOENT ? "no such file" : "cannot open it: " + system_message());
-  }
+  if (descriptor_.get() < 0 || ::fstat(descriptor_.get(), &status) != 0) fail("cannot open it");
   if (S_ISDIR(status.st_mode)) throw Error("it is a folder, not a file");
   if (!S_ISREG(status.st_mode)) throw Error("it is a pipe or a device; save its contents to a file");
   size_ = static_cast<std::uint64_t>(status.st_size);
-  const std::array<std::int64_t, 3> state{status.st_size, status.st_mtim.tv_sec, status.st_mtim.tv_nsec};
-  stamp_ = XXH32(state.data(), sizeof state, 0);
+  stamp_ = stamp_from(status);
+  identity_ = identity_from(status);
+}
+
+bool File::changed() const {
+  struct stat status = {};
+  if (::fstat(descriptor_.get(), &status) != 0) fail("cannot read it");
+  return stamp_from(status) != stamp_;
+}
+
+std::uint64_t identity_of(const std::filesystem::path& path) {
+  struct stat status = {};
+  return ::stat(path.c_str(), &status) == 0 ? identity_from(status) : 0;
 }
 
 void File::read(std::uint64_t offset, std::span<std::byte> out) const {
   while (!out.empty()) {
     const ssize_t count = ::pread(descriptor_.get(), out.data(), out.size(), static_cast<off_t>(offset));
     if (count < 0 && errno == EINTR) continue;
-    if (count < 0) throw Error("cannot read it: " + system_message());
+    if (count < 0) fail("cannot read it");
     if (count == 0) throw Error(fmt::format("it is truncated: there is no byte {}", offset));
     offset += static_cast<std::uint64_t>(count);
     out = out.subspan(static_cast<std::size_t>(count));

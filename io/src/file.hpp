@@ -36,6 +36,12 @@ class File {
   std::uint64_t size() const { return size_; }
   /// A hash of its size and of when it was last written.
   std::uint32_t stamp() const { return stamp_; }
+  /// Tells this file in this state from all others, also from a copy with the same stamp. It is 0, which
+  /// tells nothing, for a file so fresh that another write could leave its times as they are.
+  std::uint64_t identity() const { return identity_; }
+  /// Whether it has been written to since it was opened.
+  bool changed() const;
+  int descriptor() const { return descriptor_.get(); }
   /// Fills `out`, or throws.
   void read(std::uint64_t offset, std::span<std::byte> out) const;
   /// Up to `count` bytes.
@@ -48,7 +54,11 @@ class File {
   Descriptor descriptor_;
   std::uint64_t size_ = 0;
   std::uint32_t stamp_ = 0;
+  std::uint64_t identity_ = 0;
 };
+
+/// File::identity() without opening the file; 0 on any failure.
+std::uint64_t identity_of(const std::filesystem::path& path);
 
 /// Runs `work`, and puts `name` before the message of any Error.
 template <class Work>

@@ -21,17 +21,15 @@ class FileList::Builder {
       : list_(list), context_(context), spec_(spec) {}
 
   void add_input(const fs::path& path) {
-    if (path.empty()) throw UsageError("the name of an input is empty");
-    naming(path, [&] {
-      std::error_code ignored;
-      if (fs::is_directory(path, ignored)) return add_folder(path);
-      if (!is_data(path)) return add_list(path);
-      const auto& origins = list_.origins_;
-      if (origins.empty() || !origins.back().list.empty() || !origins.back().root.empty()) {
-        list_.origins_.push_back({list_.size()});
-      }
-      add({path.native(), ""});
-    });
+    std::error_code error;
+    if (fs::is_directory(path, error)) return add_folder(path);
+    notice_system_error(error.value());
+    if (!is_data(path)) return add_list(path);
+    const auto& origins = list_.origins_;
+    if (origins.empty() || !origins.back().list.empty() || !origins.back().root.empty()) {
+      list_.origins_.push_back({list_.size()});
+    }
+    add({path.native(), ""});
   }
 
  private:
@@ -105,14 +103,16 @@ class FileList::Builder {
     for (fs::directory_iterator next(folder, error); !error && next != fs::end(next); next.increment(error)) {
       const std::string name = next->path().filename();
       if (name.starts_with('.')) continue;
-      std::error_code ignored;
-      const bool is_folder = next->is_directory(ignored);
+      std::error_code unknown;
+      const bool is_folder = next->is_directory(unknown);
+      notice_system_error(unknown.value());
       if (is_folder || wants(name)) {
         children.emplace_back(names.add(name), is_folder);
       } else {
         ++others_;
       }
     }
+    notice_system_error(error.value());
     if (error) throw Error(fmt::format("cannot read the folder {}: {}", folder.string(), error.message()));
     std::ranges::sort(children, {}, [&](const auto& child) { return names[child.first]; });
     for (const auto& [name, is_folder] : children) {
@@ -131,12 +131,23 @@ class FileList::Builder {
   std::uint64_t others_ = 0;
 };
 
-FileList::FileList(engine::Context& context, const InputSpec& spec) {
+FileList::FileList(engine::Context& context, const InputSpec& spec, Retries& retries) {
   engine::Communicator& ranks = context.ranks();
   ranks.together([&] {
     if (!ranks.is_root()) return;
     Builder builder(*this, context, spec);
-    for (const fs::path& path : spec.paths) builder.add_input(path);
+    for (const fs::path& path : spec.paths) {
+      if (path.empty()) throw UsageError("the name of an input is empty");
+      const std::size_t origins = origins_.size();
+      const std::size_t files = size();
+      const auto add = [&](bool /*again*/) {
+        origins_.resize(origins);
+        names_.truncate(files);
+        items_.resize(files);
+        builder.add_input(path);
+      };
+      naming(path, [&] { retries.run([&] { return path.string(); }, add); });
+    }
   });
   ranks.share(origins_);
   ranks.share(names_);

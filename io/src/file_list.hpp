@@ -7,6 +7,7 @@
 
 #include <mixtide/io/inputs.hpp>
 
+#include "retries.hpp"
 #include "string_table.hpp"
 
 namespace mixtide::io {
@@ -15,10 +16,12 @@ namespace mixtide::io {
 class FileList {
  public:
   /// Collective. The first rank reads the folders and lists.
-  FileList(engine::Context& context, const InputSpec& spec);
+  FileList(engine::Context& context, const InputSpec& spec, Retries& retries);
 
   std::size_t size() const { return items_.size(); }
   std::filesystem::path path(std::size_t file) const;
+  /// Without its folder.
+  std::string name(std::size_t file) const { return path(file).filename(); }
   /// As its list gives it, or else its path.
   std::string key(std::size_t file) const;
   std::string_view label(std::size_t file) const { return labels_[items_[file].label]; }

@@ -29,6 +29,7 @@ struct ArrayHeader {
   std::uint64_t columns = 0;
   Element element;
   bool stacked = false;  ///< It has an axis of samples.
+  bool linked = false;   ///< It depends on other files.
   /// Where its values lie in the file in row-major order, if they do. Otherwise a Decoder reads them.
   std::uint64_t offset = encoded;
 
@@ -48,6 +49,8 @@ struct ArrayHeader {
   std::uint64_t rows() const { return samples * length; }
   std::uint64_t row_bytes() const { return columns * element.bytes(); }
   std::uint64_t window_bytes() const { return window_samples * window_rows * row_bytes(); }
+  /// What a reader holds to decode it.
+  std::uint64_t decoding_bytes() const { return offset == encoded ? window_bytes() + decoder_bytes : 0; }
 };
 
 /// An open array that is not stored as plain rows. Used by one thread at a time.
@@ -61,7 +64,9 @@ class Decoder {
 
 /// Its functions throw Errors that give the cause alone; the caller adds which file it is.
 struct Format {
-  using Found = std::function<void(const std::string& name, const ArrayHeader&)>;
+  /// Throws if that one array is bad, which need not end the scan of its file.
+  using ReadHeader = std::function<ArrayHeader()>;
+  using Found = std::function<void(const std::string& name, const ReadHeader&)>;
 
   std::string_view name;
   std::string_view title;  ///< Completes "it is not ...".

@@ -1,7 +1,13 @@
 #include "hdf5.hpp"
 
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <charconv>
 #include <cstring>
 #include <memory>
+
+#include "retries.hpp"
 
 namespace mixtide::io::hdf5 {
 namespace {
@@ -33,9 +39,25 @@ std::string read_text(hid_t attribute, hid_t type) {
   return text;
 }
 
+/// Runs after every call that fails. The library gives errno only within its messages.
+herr_t notice_system_errors(hid_t stack, void* /*data*/) {
+  const auto notice = [](unsigned /*depth*/, const H5E_error2_t* error, void* /*data*/) {
+    constexpr std::string_view mark = ", errno = ";
+    const std::string_view text = error->desc != nullptr ? error->desc : "";
+    const std::size_t place = text.rfind(mark);
+    int code = 0;
+    if (place != std::string_view::npos) {
+      std::from_chars(text.data() + place + mark.size(), text.data() + text.size(), code);
+    }
+    notice_system_error(code);
+    return 0;
+  };
+  return H5Ewalk2(stack, H5E_WALK_UPWARD, notice, nullptr);
+}
+
 }  // namespace
 
-Lock::Lock() : guard_(library_mutex()) { H5Eset_auto2(H5E_DEFAULT, nullptr, nullptr); }
+Lock::Lock() : guard_(library_mutex()) { H5Eset_auto2(H5E_DEFAULT, notice_system_errors, nullptr); }
 
 void fail() {
   std::string reason;
@@ -79,6 +101,7 @@ Handle file_access() {
 
 Handle open_file(const std::filesystem::path& path) {
   const Handle access = file_access();
+  check(H5Pset_fapl_sec2(access));
   const hid_t file = H5Fopen(path.c_str(), H5F_ACC_RDONLY, access);
   // The library notices a truncation only if the superblock, which holds the file's size, is whole.
   constexpr std::uintmax_t superblock_bytes = 96;
@@ -86,6 +109,15 @@ Handle open_file(const std::filesystem::path& path) {
   if (file < 0 && std::filesystem::file_size(path, ignored) < superblock_bytes)
     throw Error("it is truncated; copy it again");
   return Handle(file);
+}
+
+void renew_descriptor(hid_t file, int descriptor) {
+  void* handle = nullptr;
+  check(H5Fget_vfd_handle(file, H5P_DEFAULT, &handle));
+  const int theirs = *static_cast<int*>(handle);
+  // The library may rely on the position at which it left off.
+  ::lseek(descriptor, ::lseek(theirs, 0, SEEK_CUR), SEEK_SET);
+  if (::dup3(descriptor, theirs, O_CLOEXEC) < 0) notice_system_error(errno);
 }
 
 Handle create_file(const std::filesystem::path& path, hid_t access) {

@@ -61,6 +61,9 @@ using Shape = std::vector<std::uint64_t>;
 /// Access without file locks, which many network file systems refuse.
 Handle file_access();
 Handle open_file(const std::filesystem::path& path);
+/// Makes the library read a file from open_file() through a copy of `descriptor`. It keeps one descriptor for
+/// all who have a file open, so opening the file again would not replace one that has gone stale.
+void renew_descriptor(hid_t file, int descriptor);
 /// Its objects carry no times, so that equal contents give equal bytes.
 Handle create_file(const std::filesystem::path& path, hid_t access);
 

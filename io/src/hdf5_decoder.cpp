@@ -53,10 +53,16 @@ void copy_overlap(const Box& from, const std::byte* in, const Box& to, std::byte
   }
 }
 
+Handle open_afresh(const File& file) {
+  Handle handle = open_file(file.path());
+  renew_descriptor(handle, file.descriptor());
+  return handle;
+}
+
 class DatasetDecoder : public Decoder {
  public:
   DatasetDecoder(const File& file, const std::string& name)
-      : file_(open_file(file.path())),
+      : file_(open_afresh(file)),
         dataset_(H5Dopen2(file_, name.c_str(), H5P_DEFAULT)),
         layout_(layout_of(file, dataset_)),
         memory_type_(header().element.kind == Element::Kind::other ? H5Tcopy(H5T_NATIVE_DOUBLE)

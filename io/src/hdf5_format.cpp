@@ -100,7 +100,8 @@ void scan(const File& file, const std::string& dataset, const Format::Found& fou
   const hdf5::Lock lock;
   const Handle handle = hdf5::open_file(file.path());
   const auto report = [&](const std::string& name, hid_t object) {
-    found(name, naming("dataset " + name, [&] { return hdf5::layout_of(file, object).header; }));
+    found(name,
+          [&] { return naming("dataset " + name, [&] { return hdf5::layout_of(file, object).header; }); });
   };
   const std::string wanted = dataset.empty()            ? default_name(handle)
                              : dataset.starts_with('/') ? dataset
@@ -109,7 +110,14 @@ void scan(const File& file, const std::string& dataset, const Format::Found& fou
   if (dataset.find('*') != std::string::npos) {
     for_each_link(handle, [&](const std::string& name) {
       if (::fnmatch(wanted.c_str(), name.c_str(), 0) != 0) return;
-      const Handle object = open_object(handle, name);
+      Handle object;
+      try {
+        object = open_object(handle, name);
+      } catch (const Error& error) {
+        found(name, [&]() -> ArrayHeader { throw error; });
+        any = true;
+        return;
+      }
       if (!is_array(object)) return;
       report(name, object);
       any = true;

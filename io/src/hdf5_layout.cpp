@@ -126,10 +126,12 @@ Layout layout_of(const File& file, hid_t dataset) {
   const Shape shape = shape_of(dataset);
   Layout layout{.header = ArrayHeader::of(shape, *element), .axes = shape.size()};
   ArrayHeader& header = layout.header;
+  header.linked = home_of(dataset) != file.path();
   if (header.rows() == 0) return layout;
 
   const Handle creation(H5Dget_create_plist(dataset));
   const H5D_layout_t storage = check(H5Pget_layout(creation));
+  header.linked = header.linked || storage == H5D_VIRTUAL || check(H5Pget_external_count(creation)) > 0;
   if (storage == H5D_CHUNKED) {
     read_chunking(creation, H5Tget_size(type), layout);
     return layout;
@@ -137,8 +139,7 @@ Layout layout_of(const File& file, hid_t dataset) {
   if (storage == H5D_VIRTUAL) require_virtual_sources(dataset, creation);
   // The offset of a dataset that was never written means nothing, so its size is asked first.
   if (storage == H5D_CONTIGUOUS && element->kind != Element::Kind::other &&
-      H5Dget_storage_size(dataset) == header.rows() * header.row_bytes() &&
-      check(H5Pget_external_count(creation)) == 0 && home_of(dataset) == file.path()) {
+      H5Dget_storage_size(dataset) == header.rows() * header.row_bytes() && !header.linked) {
     const haddr_t offset = H5Dget_offset(dataset);
     file.require_bytes(offset, header.rows() * header.row_bytes());
     header.offset = offset;

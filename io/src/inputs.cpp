@@ -8,9 +8,13 @@
 #include <array>
 #include <deque>
 
+#include <mixtide/limits.hpp>
+
 #include "array_reader.hpp"
-#include "file_list.hpp"
-#include "rounds.hpp"
+#include "catalog_cache.hpp"
+#include "header_scan.hpp"
+#include "row_check.hpp"
+#include "skipped.hpp"
 
 namespace mixtide::io {
 namespace {
@@ -20,70 +24,81 @@ namespace fs = std::filesystem;
 /// What the formats' libraries keep once they have been used.
 constexpr std::uint64_t library_bytes = 8 << 20;
 
-/// Where a catalog entry is stored.
+/// After so many files on each, the ranks hear of progress and failures.
+constexpr std::uint64_t round_files_per_rank = 256;
+
+/// Where a catalog entry is stored: a whole array, or the samples between two that were skipped.
 struct Entry {
   std::uint64_t offset = 0;
   std::uint32_t file = 0;
   std::uint32_t name = 0;
   std::uint32_t stamp = 0;
+  std::uint32_t first_sample = 0;
+  std::uint32_t stored_samples = 0;
+  std::uint16_t columns = 0;
   Element element;
   std::uint8_t format = 0;
   bool stacked = false;
 };
 
-/// The arrays that one rank found in one round.
-struct Findings {
-  struct Array {
-    ArrayHeader header;
-    std::uint32_t file = 0;
-    std::uint32_t stamp = 0;
-    std::uint8_t format = 0;
-  };
-  std::vector<Array> arrays;
-  StringTable names;
+static_assert(limits::columns <= UINT16_MAX && limits::samples <= UINT32_MAX);
 
-  void transfer(engine::Archive& archive) { archive(arrays, names); }
+/// The largest of some figure, and the first array that has it.
+struct Extreme {
+  std::uint64_t value = 0;
+  Entry entry;
+
+  void offer(std::uint64_t other, const Entry& at) {
+    if (other > value) *this = {other, at};
+  }
+};
+
+/// The samples that have rows of one width.
+struct Width {
+  std::uint64_t samples = 0;
+  std::size_t first_entry = 0;
+  engine::ElementType type = engine::ElementType::float32;
+  Extreme decoding = {};
+  Extreme repeats = {};
 };
 
 class FileInputs final : public Inputs {
  public:
-  FileInputs(engine::Context& context, const InputSpec& spec) : spec_(spec), files_(context, spec) {
-    in_rounds(context, "scan", files_.size(), 256, [&](engine::Range mine) {
-      std::uint64_t round_bytes = 0;
-      for (const Findings& findings : context.ranks().gather(read_headers(context, mine))) {
-        round_bytes += findings.arrays.size() * sizeof(Findings::Array) + findings.names.bytes();
-        for (std::size_t i = 0; i < findings.arrays.size(); ++i) add(findings.arrays[i], findings.names[i]);
-      }
-      exchange_bytes_ = std::max(exchange_bytes_, 4 * round_bytes);
-      require_catalog_fits(context, catalog_bytes());
-    });
-    make_catalog();
-    if (most_repeats_.value > 1) {
+  FileInputs(engine::Context& context, const InputSpec& spec) : spec_(spec), files_(context, spec, retries_) {
+    scan(context);
+    make_catalog(context);
+    retries_.warn(context);
+    skipped_.finish(context, catalog_.samples());
+    if (width_.repeats.value > 1) {
       context.warn(
           fmt::format("{}: its chunks span so many rows that a pass decodes each up to {} times; chunks "
                       "of whole rows would be faster",
-                      describe(most_repeats_.entry), most_repeats_.value));
+                      describe(width_.repeats.entry), width_.repeats.value));
     }
   }
 
   const engine::Catalog& catalog() const override { return catalog_; }
   std::unique_ptr<engine::Reader> open() const override { return std::make_unique<Reader>(*this); }
 
-  std::string describe(std::size_t entry) const override {
-    return files_.path(entries_[entry].file).string() + array_suffix(entry);
+  std::string describe(std::size_t number) const override {
+    const Entry& entry = entries_[number];
+    const std::uint64_t samples = catalog_.entry_samples(number).size();
+    return describe(entry, {entry.first_sample, entry.first_sample + samples});
   }
 
   std::string key(std::uint64_t sample) const override {
-    const std::size_t entry = catalog_.entry_of_sample(sample);
-    std::string text = files_.key(entries_[entry].file) + array_suffix(entry);
-    if (entries_[entry].stacked) text += fmt::format("[{}]", sample - catalog_.entry_samples(entry).first);
-    return text;
+    const std::size_t number = catalog_.entry_of_sample(sample);
+    const Entry& entry = entries_[number];
+    std::string text = files_.key(entry.file) + array_suffix(entry);
+    if (!entry.stacked) return text;
+    return fmt::format("{}[{}]", text, entry.first_sample + sample - catalog_.entry_samples(number).first);
   }
 
   engine::Needs needs() const override {
     engine::Needs all{{"catalog", catalog_bytes()},
                       {"file readers", library_bytes, ArrayReader::buffer_bytes}};
-    if (decoding_.value > 0) all.push_back({"decoding of " + describe(decoding_.entry), 0, decoding_.value});
+    const Extreme& decoding = width_.decoding;
+    if (decoding.value > 0) all.push_back({"decoding of " + describe(decoding.entry), 0, decoding.value});
     return all;
   }
 
@@ -121,112 +136,192 @@ class FileInputs final : public Inputs {
     const auto mix = [&](auto bytes) { hash = XXH3_64bits_withSeed(bytes.data(), bytes.size(), hash); };
     for (std::size_t number = 0; number < entries_.size(); ++number) {
       const Entry& entry = entries_[number];
-      const std::array<std::uint64_t, 3> figures{entry.stamp, catalog_.entry_samples(number).size(),
+      const std::array<std::uint64_t, 4> figures{entry.stamp, entry.first_sample,
+                                                 catalog_.entry_samples(number).size(),
                                                  catalog_.sample_length(number)};
-      mix(files_.path(entry.file).filename().native());
+      mix(files_.name(entry.file));
       mix(names_[entry.name]);
       mix(std::as_bytes(std::span(figures)));
     }
     return hash;
   }
 
+  std::uint64_t skipped() const override { return skipped_.samples(); }
+  void warn_of_retries(engine::Context& context) const override { retries_.warn(context); }
+
  private:
   class Reader : public engine::Reader {
    public:
-    explicit Reader(const FileInputs& inputs) : inputs_(inputs), array_(inputs.windows_) {}
+    explicit Reader(const FileInputs& inputs) : inputs_(inputs), reader_(inputs.windows_, inputs.retries_) {}
 
-    void read(std::size_t entry, engine::Range rows, std::span<std::byte> out) override {
+    void read(std::size_t number, engine::Range rows, std::span<std::byte> out) override {
       if (rows.size() == 0) return;
+      const Entry& entry = inputs_.entries_[number];
+      // The parts of an array share what is open and decoded.
+      const std::size_t array = std::size_t{entry.file} << 32 | entry.name;
+      const std::uint64_t before = entry.first_sample * inputs_.catalog_.sample_length(number);
       try {
-        if (entry_ != entry) {
-          entry_.reset();
-          inputs_.open_entry(entry, array_);
-          entry_ = entry;
-        }
-        array_.read(rows, inputs_.catalog_.type(), out);
-      } catch (const Error& error) {
+        reader_.read(
+            array, [&] { return inputs_.place_of(number); }, {before + rows.first, before + rows.end},
+            inputs_.catalog_.type(), out);
+      } catch (const StorageError& error) {
         throw Error(inputs_.describe(entry) + ": " + error.what());
+      } catch (const Error& error) {
+        throw Error(inputs_.describe(entry) + ": " + error.what() +
+                    skipping_advice(inputs_.spec_, inputs_.files_, entry.stored_samples));
       }
     }
 
    private:
     const FileInputs& inputs_;
-    ArrayReader array_;
-    std::optional<std::size_t> entry_;
+    SteadyReader reader_;
   };
 
-  /// The largest of some figure, and the first entry that has it.
-  struct Extreme {
-    std::uint64_t value = 0;
-    std::size_t entry = 0;
-
-    void offer(std::uint64_t other, std::size_t at) {
-      if (other > value) *this = {other, at};
-    }
-  };
-
-  Findings read_headers(const engine::Context& context, engine::Range range) const {
-    Findings findings;
-    for (auto number = static_cast<std::uint32_t>(range.first); number < range.end; ++number) {
-      context.check_cancelled();
-      try {
-        const File file(files_.path(number));
-        const Format& format = identify(file, format_named(spec_.format));
-        const auto index =
-            static_cast<std::uint8_t>(std::ranges::find(data_formats(), &format) - data_formats().begin());
-        format.scan(file, spec_.dataset, [&](const std::string& name, const ArrayHeader& header) {
-          findings.arrays.push_back({header, number, file.stamp(), index});
-          findings.names.add(name);
-        });
-      } catch (const Error& error) {
-        throw Error(
-            fmt::format("{}: {}{}", files_.path(number).string(), error.what(), files_.provenance(number)));
+  void scan(engine::Context& context) {
+    engine::Communicator& ranks = context.ranks();
+    const engine::Stopwatch clock;
+    CatalogCache cache(context, spec_, files_);
+    for (engine::Range shard; shard.end < files_.size(); shard.first = shard.end) {
+      Findings findings;
+      if (ranks.is_root()) {
+        shard.end = cache.shard_end(shard.first);
+        findings = cache.load(shard.first);
       }
+      ranks.share(shard.end);
+      ranks.share(findings);
+      findings =
+          read_headers(context, HeaderScan(spec_, files_, retries_, std::move(findings)), shard, clock);
+      if (spec_.bad_samples == BadSamples::skip) check_rows(context, files_, retries_, needs(), findings);
+      cache.save(shard.first, findings);
+      for (std::size_t array = 0; array < findings.arrays.size(); ++array) add(context, findings, array);
+      make_room(context, findings);
     }
-    return findings;
   }
 
-  void add(const Findings::Array& array, std::string_view name) {
+  Findings read_headers(engine::Context& context, const HeaderScan& headers, engine::Range shard,
+                        const engine::Stopwatch& clock) {
+    const auto ranks = static_cast<std::uint64_t>(context.ranks().size());
+    const auto rank = static_cast<std::uint64_t>(context.ranks().rank());
+    Findings all;
+    for (std::uint64_t done = shard.first; done < shard.end;) {
+      const std::uint64_t count = std::min(shard.end - done, round_files_per_rank * ranks);
+      Findings mine;
+      context.ranks().together([&] {
+        mine = headers.run(context, {done + count * rank / ranks, done + count * (rank + 1) / ranks});
+      });
+      for (const Findings& theirs : context.ranks().gather(std::move(mine))) all.append(theirs);
+      make_room(context, all);
+      done += count;
+      context.progress({"scan", "files", done, files_.size(), clock.seconds()});
+    }
+    return all;
+  }
+
+  void make_room(const engine::Context& context, const Findings& findings) {
+    findings_bytes_ = std::max(findings_bytes_, findings.bytes());
+    require_catalog_fits(context, catalog_bytes());
+  }
+
+  void add(const engine::Context& context, const Findings& findings, std::size_t number) {
+    const Findings::Array& array = findings.arrays[number];
     const ArrayHeader& header = array.header;
-    const std::size_t entry = entries_.size();
-    entries_.push_back({header.offset, array.file, names_.add_unless_last(name), array.stamp, header.element,
-                        array.format, header.stacked});
+    const Entry whole{.offset = header.offset,
+                      .file = array.file,
+                      .name = names_.add_unless_last(findings.names[number]),
+                      .stamp = array.stamp,
+                      .stored_samples = static_cast<std::uint32_t>(header.samples),
+                      .columns = static_cast<std::uint16_t>(header.columns),
+                      .element = header.element,
+                      .format = array.format,
+                      .stacked = header.stacked};
+    std::uint64_t next = 0;
+    // The cache also brings flaws that this job was not asked to look for.
+    if (array.rejected || spec_.bad_samples == BadSamples::skip) {
+      for (const Findings::Flaw& flaw : findings.flaws_of(number)) {
+        if (next < flaw.samples.first) keep(whole, header, {next, flaw.samples.first});
+        skip(context, whole, flaw.samples, flaw.reason);
+        next = flaw.samples.end;
+      }
+    }
+    if (next == 0 || next < header.samples) keep(whole, header, {next, header.samples});
+  }
+
+  void keep(Entry entry, const ArrayHeader& header, engine::Range samples) {
+    entry.first_sample = static_cast<std::uint32_t>(samples.first);
     try {
-      catalog_.add(header.length, header.samples);
+      catalog_.add(header.length, samples.size());
     } catch (const Error& error) {
       throw Error(fmt::format("with {}, {}", describe(entry), error.what()));
     }
+    entries_.push_back(entry);
     // Programs save a sample without rows in any width and type.
     if (header.rows() == 0) return width_of_empty_.offer(header.columns, entry);
-    if (width_.value != 0 && header.columns != width_.value) {
-      throw Error(fmt::format("{} has {} columns{}, but {} has {}; all samples need the same columns",
-                              describe(entry), header.columns, files_.provenance(array.file),
-                              describe(width_.entry), width_.value));
+    if (spec_.bad_samples == BadSamples::fail && !widths_.empty() && !widths_.contains(header.columns)) {
+      const Entry& first = entries_[widths_.begin()->second.first_entry];
+      throw Error(fmt::format("{} has {} columns{}, but {} has {}; all samples need the same columns{}",
+                              describe(entry), header.columns, files_.provenance(entry.file), describe(first),
+                              first.columns, skipping_advice(spec_, files_)));
     }
-    width_.offer(header.columns, entry);
-    if (!header.element.fits_float32()) type_ = engine::ElementType::float64;
-    if (header.offset != ArrayHeader::encoded) return;
-    decoding_.offer(header.window_bytes() + header.decoder_bytes, entry);
-    most_repeats_.offer(header.repeats, entry);
+    Width& width =
+        widths_.try_emplace(header.columns, Width{.first_entry = entries_.size() - 1}).first->second;
+    width.samples += samples.size();
+    if (!header.element.fits_float32()) width.type = engine::ElementType::float64;
+    width.decoding.offer(header.decoding_bytes(), entry);
+    width.repeats.offer(header.repeats, entry);
   }
 
-  /// The width and the type are known only once all headers are read.
-  void make_catalog() {
-    engine::Catalog whole(width_.value != 0 ? width_.value : width_of_empty_.value, type_);
-    whole.reserve(entries_.size());
-    for (std::size_t entry = 0; entry < entries_.size(); ++entry) {
-      whole.add(catalog_.sample_length(entry), catalog_.entry_samples(entry).size());
+  void skip(const engine::Context& context, const Entry& entry, engine::Range samples,
+            const std::string& reason) {
+    skipped_.add(context, samples.size(), [&] {
+      return fmt::format("{}: {}{}", describe(entry, samples), reason, files_.provenance(entry.file));
+    });
+  }
+
+  /// The width and the type are known only once all headers are read. Of equally common widths, the first
+  /// wins.
+  void make_catalog(const engine::Context& context) {
+    std::size_t columns = width_of_empty_.value;
+    for (const auto& [number, width] : widths_) {
+      if (std::pair(width.samples, width_.first_entry) <= std::pair(width_.samples, width.first_entry))
+        continue;
+      columns = number;
+      width_ = width;
     }
+    engine::Catalog whole(columns, width_.type);
+    whole.reserve(entries_.size());
+    for (std::size_t number = 0; number < entries_.size(); ++number) {
+      const Entry entry = entries_[number];
+      const std::uint64_t samples = catalog_.entry_samples(number).size();
+      if (entry.columns == columns || catalog_.entry_rows(number).size() == 0) {
+        entries_[whole.entries()] = entry;
+        whole.add(catalog_.sample_length(number), samples);
+      } else {
+        skip(context, entry, {entry.first_sample, entry.first_sample + samples},
+             fmt::format("it has {} columns, but most samples have {}", entry.columns, columns));
+      }
+    }
+    entries_.resize(whole.entries());
     catalog_ = std::move(whole);
   }
 
   std::uint64_t catalog_bytes() const {
     return files_.bytes() + 2 * (names_.bytes() + catalog_.bytes()) + entries_.size() * sizeof(Entry) +
-           exchange_bytes_;
+           findings_bytes_;
   }
 
-  std::string array_suffix(std::size_t entry) const {
-    const std::string_view name = names_[entries_[entry].name];
+  std::string describe(const Entry& entry) const {
+    return files_.path(entry.file).string() + array_suffix(entry);
+  }
+
+  /// Names some samples of an array as NumPy would.
+  std::string describe(const Entry& entry, engine::Range samples) const {
+    if (samples.size() == entry.stored_samples) return describe(entry);
+    if (samples.size() == 1) return fmt::format("{}[{}]", describe(entry), samples.first);
+    return fmt::format("{}[{}:{}]", describe(entry), samples.first, samples.end);
+  }
+
+  std::string array_suffix(const Entry& entry) const {
+    const std::string_view name = names_[entry.name];
     return spec_.dataset.find('*') == std::string::npos || name.empty() ? "" : fmt::format(":{}", name);
   }
 
@@ -238,31 +333,31 @@ class FileInputs final : public Inputs {
     return counts;
   }
 
-  void open_entry(std::size_t number, ArrayReader& reader) const {
+  ArrayPlace place_of(std::size_t number) const {
     const Entry& entry = entries_[number];
-    File file(files_.path(entry.file));
-    if (file.stamp() != entry.stamp) refuse_changed_file();
-    const ArrayHeader header{.samples = catalog_.entry_samples(number).size(),
-                             .length = catalog_.sample_length(number),
-                             .columns = catalog_.columns(),
-                             .element = entry.element,
-                             .stacked = entry.stacked,
-                             .offset = entry.offset};
-    reader.open(std::move(file), *data_formats()[entry.format], std::string(names_[entry.name]), header,
-                number);
+    return {files_.path(entry.file),
+            entry.stamp,
+            data_formats()[entry.format],
+            std::string(names_[entry.name]),
+            {.samples = entry.stored_samples,
+             .length = catalog_.sample_length(number),
+             .columns = catalog_.columns(),
+             .element = entry.element,
+             .stacked = entry.stacked,
+             .offset = entry.offset}};
   }
 
   InputSpec spec_;
+  mutable Retries retries_;
   FileList files_;
   StringTable names_;
   std::deque<Entry> entries_;
   engine::Catalog catalog_{1, engine::ElementType::float32};  ///< Counts rows alone until make_catalog().
-  engine::ElementType type_ = engine::ElementType::float32;
-  std::uint64_t exchange_bytes_ = 0;  ///< The copies of the largest round of findings on their way.
-  Extreme width_;
+  std::uint64_t findings_bytes_ = 0;                          ///< The most that one shard's have taken.
+  std::map<std::size_t, Width> widths_;
+  Width width_;  ///< The one that make_catalog() chose.
   Extreme width_of_empty_;
-  Extreme decoding_;
-  Extreme most_repeats_;
+  Skipped skipped_;
   mutable WindowCache windows_;
 };
 

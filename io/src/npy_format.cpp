@@ -154,7 +154,7 @@ extern const Format npy_format = {
     .extensions = extensions,
     .recognises = [](const File& file) { return file.text(0, magic.size()) == magic; },
     .scan = [](const File& file, const std::string&,
-               const Format::Found& found) { found("", read_header(file).array); },
+               const Format::Found& found) { found("", [&] { return read_header(file).array; }); },
     .open = [](const File& file, const std::string&) -> std::unique_ptr<Decoder> {
       return std::make_unique<FortranDecoder>(File(file.path()));
     }};

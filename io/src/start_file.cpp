@@ -48,8 +48,9 @@ std::optional<StartingModel> read_named_parts(const std::filesystem::path& path)
 
 Matrix read_centroids(File file, const Format& format) {
   std::vector<std::pair<std::string, ArrayHeader>> arrays;
-  format.scan(file, "*",
-              [&](const std::string& name, const ArrayHeader& header) { arrays.emplace_back(name, header); });
+  format.scan(file, "*", [&](const std::string& name, const Format::ReadHeader& header) {
+    arrays.emplace_back(name, header());
+  });
   if (arrays.size() > 1)
     std::erase_if(arrays, [](const auto& one) { return one.first != "/array" && one.first != "/data"; });
   if (arrays.size() != 1 || arrays[0].second.stacked) {

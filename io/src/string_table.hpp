@@ -22,6 +22,11 @@ class StringTable {
   std::uint32_t add_unless_last(std::string_view text) {
     return size() > 0 && (*this)[size() - 1] == text ? static_cast<std::uint32_t>(size() - 1) : add(text);
   }
+  /// Keeps the first `count` strings.
+  void truncate(std::size_t count) {
+    ends_.resize(count + 1);
+    characters_.resize(ends_.back());
+  }
 
   std::string_view operator[](std::size_t number) const {
     return std::string_view(characters_).substr(ends_[number], ends_[number + 1] - ends_[number]);

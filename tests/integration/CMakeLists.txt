@@ -14,6 +14,11 @@ if(NOT MIXTIDE_TEST_PYTHON)
   set(MIXTIDE_TEST_PYTHON python3)
 endif()
 
+add_library(flaky MODULE flaky_storage.cpp)
+target_link_libraries(flaky PRIVATE ${CMAKE_DL_LIBS})
+set_target_properties(flaky PROPERTIES
+  CXX_VISIBILITY_PRESET default LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+
 set(environment
   PYTHONDONTWRITEBYTECODE=1
   MIXTIDE_BUILD=${PROJECT_BINARY_DIR}
@@ -29,7 +34,8 @@ function(add_pytest label name)
     SKIP_REGULAR_EXPRESSION "\n[0-9]+ skipped in ")
 endfunction()
 
-foreach(name bad_input checkpoints commands library memory pitfalls reference same_bits stalls stopping terminal)
+foreach(name bad_input checkpoints commands library memory pitfalls reference same_bits stalls stopping
+    storage terminal)
   add_pytest(integration ${name})
 endforeach()
 add_pytest(full large)

@@ -1,5 +1,5 @@
 mixtide_add_tests(io_tests LABEL unit
-  SOURCES arrays_test.cpp lists_test.cpp models_test.cpp outputs_test.cpp scanned.cpp
+  SOURCES arrays_test.cpp lists_test.cpp models_test.cpp outputs_test.cpp scanned.cpp skipping_test.cpp
   LIBRARIES mixtide_io mixtide_test_arrays)
 
 mixtide_add_tests(io_full_tests LABEL full

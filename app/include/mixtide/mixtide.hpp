@@ -25,6 +25,12 @@ std::string_view version();
 
 enum class ValueType { float32, float64 };
 
+/// What becomes of a sample that is missing, damaged, of another width than most, or holds NaN or infinity.
+enum class OnError {
+  fail,
+  skip  ///< Reads all rows once to find them, tells the observer of each, and goes on without them.
+};
+
 /// Data files, folders of them, and lists of them, which every rank can read.
 struct Files {
   std::vector<std::filesystem::path> paths;
@@ -32,6 +38,7 @@ struct Files {
   std::string extension = {};       ///< Appended to listed files.
   std::string dataset = {};         ///< The array within each file; `*` matches many.
   std::string format = {};          ///< Overrides the guess.
+  OnError on_error = OnError::fail;
 };
 
 /// Dense, row-major values that the caller keeps alive and unchanged during the call.
@@ -87,6 +94,7 @@ struct RunOptions {
   std::filesystem::path model_file = {};
   double time_limit = 0;  ///< Seconds until the call stops as if requested; 0 for no limit.
   CheckpointOptions checkpoint = {};
+  std::filesystem::path scratch = {};  ///< A folder for caches; by default the user's cache folder.
 };
 
 struct Reservation {
@@ -137,6 +145,7 @@ struct Report {
 
   std::vector<GpuPlan> gpus;  ///< The first rank's cards; none on the CPU.
   TimeSpent time;
+  std::uint64_t skipped = 0;  ///< Samples left out by OnError::skip; `samples` does not count them.
 };
 
 template <class Kind>

@@ -12,12 +12,20 @@
 
 namespace mixtide::io {
 
+enum class BadSamples : std::uint8_t {
+  fail,
+  skip,            ///< The scan reads all rows to find them.
+  skip_by_headers  ///< Leaves out only those that show without reading rows.
+};
+
 struct InputSpec {
   std::vector<std::filesystem::path> paths;  ///< Data files, folders and lists, in the order of their rows.
   std::filesystem::path root = {};  ///< What listed paths are relative to; empty for the list's folder.
   std::string extension = {};       ///< Appended to listed paths; in a folder, only such files count.
   std::string dataset = {};         ///< The array inside a file; `*` matches many.
   std::string format = {};          ///< One of input_formats(); empty to tell from the contents.
+  BadSamples bad_samples = BadSamples::fail;
+  std::filesystem::path cache = {};  ///< A folder that keeps large catalogs between jobs; empty for none.
 };
 
 /// What InputSpec::format accepts: the data formats, then "list" and "csv-list".
@@ -39,10 +47,15 @@ class Inputs : public engine::Source {
   /// A hash of what is read, in order: each file's name without its folder, its size and when it was written,
   /// and each array's name and shape. The same on every rank and host. Takes a moment for many files.
   virtual std::uint64_t fingerprint() const = 0;
+  /// The samples that were left out. A file without a usable header counts as one.
+  virtual std::uint64_t skipped() const = 0;
+  /// Collective. Warns of the reads that have needed several tries since the last call.
+  virtual void warn_of_retries(engine::Context& context) const = 0;
 };
 
 /// Collective. Reads the lists and the files' headers, shared out over the ranks, and reports progress in
-/// files. Throws, on all ranks, an Error about the first bad file, or if no file is named at all.
+/// files. Throws, on all ranks, an Error about the first bad file, or if no file is named at all. Samples
+/// that it skips instead are listed to the observer, and the rest are as if they had never been named.
 std::unique_ptr<Inputs> scan_inputs(engine::Context& context, const InputSpec& spec);
 
 }  // namespace mixtide::io

@@ -1,0 +1,15 @@
+#pragma once
+
+#include "file_list.hpp"
+#include "findings.hpp"
+#include "retries.hpp"
+
+namespace mixtide::io {
+
+/// Collective. Reads all rows of the arrays that are not checked yet, shared out over the ranks and their
+/// threads, and adds a flaw for each sample that cannot be decoded or holds an unusable value. The flaws do
+/// not depend on how the work was shared. `held` is the memory that the scan holds meanwhile.
+void check_rows(engine::Context& context, const FileList& files, Retries& retries, engine::Needs held,
+                Findings& findings);
+
+}  // namespace mixtide::io
