@@ -18,6 +18,11 @@ add_subdirectory(io)
 add_subdirectory(gpu)
 add_subdirectory(app)
 
+if(MIXTIDE_TESTS OR MIXTIDE_BENCH)
+  add_library(fault_shim MODULE bench/fault_shim.cpp)
+  target_link_libraries(fault_shim PRIVATE ${CMAKE_DL_LIBS})
+endif()
+
 if(MIXTIDE_TESTS)
   enable_testing()
   add_subdirectory(tests)

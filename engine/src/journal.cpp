@@ -17,6 +17,8 @@ void Journal::save_if_due(Context& context) {
 void Journal::save(Context& context) {
   const Trace::Scope scope(context.trace(), "checkpoint");
   save_(context);
+  // Work that others began meanwhile would be at stake on top of a whole interval.
+  context.ranks().pulse(false, 0);
   at_stake_ = left_out_;
   since_save_ = {};
 }

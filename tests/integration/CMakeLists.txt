@@ -34,7 +34,8 @@ function(add_pytest label name)
     SKIP_REGULAR_EXPRESSION "\n[0-9]+ skipped in ")
 endfunction()
 
-foreach(name bad_input checkpoints commands library memory pitfalls reference same_bits stalls stopping
+foreach(name bad_input checkpoints commands faults library memory pitfalls reference same_bits stalls
+    stopping
     storage terminal)
   add_pytest(integration ${name})
 endforeach()
