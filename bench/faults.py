@@ -99,7 +99,7 @@ class Trials:
     def least_memory(self, ranks: int, threads: int, options: str) -> int:
         key = (ranks, threads, "--trace" in options)
         if key not in self.plans:
-            command = f"{TRAIN} --threads {threads} {options} --dry-run --json"
+            command = f"{TRAIN} --threads {threads} {options} -o model.h5 --dry-run --json"
             done = subprocess.run(
                 words(*MPIRUN.split(), "-n", ranks, self.mixtide, *command.split()),
                 cwd=self.work,
@@ -109,7 +109,7 @@ class Trials:
             )
             self.plans[key] = json.loads(done.stdout)
         plan = self.plans[key]
-        return sum(size for name, size in plan["reservations"].items() if "cache" not in name) + (2 << 20)
+        return sum(one["bytes"] for one in plan["reservations"] if one["name"] != "block cache") + (2 << 20)
 
     def find_stages(self, events: list[dict[str, Any]]) -> dict[str, range]:
         """For each stage, how many blocks may have been read when it is hit."""

@@ -3,19 +3,19 @@ set -euo pipefail
 # shellcheck source=deploy/common.sh
 source "$(dirname "$0")/../deploy/common.sh"
 
-usage='Usage: bench/run.sh speed|memory|cluster [CASE...] [OPTION...]
+usage='Usage: bench/run.sh speed|memory|cluster|faults|checkpoints [CASE...] [OPTION...]
 Installs what is missing and the peers, builds in build/ and prints a table.
-Add --help for the cases and options of each; docs/performance.md has the method.'
+Add --help for the cases and options of each; docs/performance.md and docs/scaling.md have the methods.'
 
 case ${1:-} in
-  speed | memory | cluster) ;;
+  speed | memory | cluster | faults | checkpoints) ;;
   -h | --help) echo "$usage" && exit 0 ;;
   *) echo "$usage" >&2 && exit 2 ;;
 esac
 
-install_packages "${build_packages[@]}" time
+install_packages "${build_packages[@]}" time procps
 build "$project/build" mixtide_program -DMIXTIDE_BENCH=ON >&2
-cmake --build "$project/build" --target fma_peak uneven_ranks >&2
+cmake --build "$project/build" --target fma_peak uneven_ranks fault_shim >&2
 use_python "$project/bench/requirements.txt"
 export XDG_CACHE_HOME=$project/build/cache
 exec python "$project/bench/$1.py" "${@:2}"

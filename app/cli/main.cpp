@@ -3,6 +3,8 @@
 #include <cstdio>
 #include <exception>
 
+#include <mixtide/io/hdf5_setup.hpp>
+
 #include "program.hpp"
 #include "signals.hpp"
 
@@ -12,6 +14,7 @@ int main(int argc, char** argv) {
   // memory.
   mallopt(M_ARENA_MAX, 2);
   mallopt(M_MMAP_THRESHOLD, 2 << 20);
+  mixtide::io::skip_hdf5_shutdown();
   try {
     const mixtide::cli::StopSignals signals;
     return mixtide::cli::run_program({argv + 1, argv + argc}, signals.token());

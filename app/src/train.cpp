@@ -21,9 +21,12 @@ struct StartWidth {
   }
 };
 
+/// A dry run needs no output, but plans for one.
+bool plans_output(const RunOptions& run) { return !run.output.empty() || run.dry_run; }
+
 /// Arrays have no fingerprint, and a device or a pipe has no place beside it.
 bool keeps_checkpoints(const Input& input, const RunOptions& run) {
-  return std::holds_alternative<Files>(input.source) && !run.output.empty() && !io::is_stream(run.output);
+  return std::holds_alternative<Files>(input.source) && plans_output(run) && !io::is_stream(run.output);
 }
 
 /// The graph scan -> plan -> columns -> each phase of each restart -> save.
@@ -75,7 +78,7 @@ class Training {
     engine::Needs needs = recipe_->needs(columns);
     if (recipe_->restarts() > 1)
       needs.push_back({"best model so far", components * (2 * columns + 1) * sizeof(double)});
-    if (!run_.output.empty()) needs.push_back(io::model_writing_need(components, columns));
+    if (plans_output(run_)) needs.push_back(io::model_writing_need(components, columns));
     const algorithms::Workload workload = recipe_->workload(columns, block_rows);
     if (may_checkpoint_ && run_.checkpoint.when != CheckpointOptions::When::never)
       needs.push_back(app::Checkpoints::need(workload));

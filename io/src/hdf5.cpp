@@ -7,7 +7,14 @@
 #include <cstring>
 #include <memory>
 
+#include <mixtide/io/hdf5_setup.hpp>
+
 #include "retries.hpp"
+
+void mixtide::io::skip_hdf5_shutdown() {
+  H5dont_atexit();
+  H5open();  // It ties its shutdown to MPI only if that is running now.
+}
 
 namespace mixtide::io::hdf5 {
 namespace {
