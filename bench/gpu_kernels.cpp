@@ -77,13 +77,14 @@ class Queue final : public gpu::Launcher {
   std::map<std::uint32_t, double>* times = nullptr;  ///< If set, each launch is waited for and timed.
 };
 
-/// Overlapping clusters of unit variance, 200 rows each.
+/// Overlapping clusters of unit variance, with up to 200 rows each.
 std::vector<float> synthetic_rows(const Settings& settings) {
   std::mt19937 generator(1);
   std::normal_distribution<float> normal;
   std::vector<float> means(settings.components * settings.columns);
   for (float& mean : means) mean = 0.7F * normal(generator);
-  std::vector<float> values(200 * means.size());
+  std::vector<float> values(
+      std::min(200 * means.size(), (std::size_t{1} << 25) / settings.columns * settings.columns));
   for (std::size_t at = 0; at < values.size(); at += settings.columns) {
     const float* mean = &means[generator() % settings.components * settings.columns];
     for (std::size_t d = 0; d < settings.columns; ++d) values[at + d] = mean[d] + normal(generator);

@@ -30,6 +30,7 @@ MIXTIDE_PRIMITIVE void atomic_max(int* target, int value) { atomicMax(target, va
 MIXTIDE_PRIMITIVE void atomic_max(std::uint64_t* target, std::uint64_t value) {
   atomicMax(reinterpret_cast<unsigned long long*>(target), value);
 }
+MIXTIDE_PRIMITIVE int count_bits(std::uint32_t bits) { return __popc(bits); }
 MIXTIDE_PRIMITIVE int lowest_bit(std::uint32_t bits) { return __ffs(static_cast<int>(bits)) - 1; }
 
 MIXTIDE_PRIMITIVE float power_of_two(float x) {

@@ -198,14 +198,9 @@ struct TotalScores {
   double unit;
   Partials partials;
   double* scores;  ///< By row. May be null.
-  /// SplitTile::first of the first tile of rows, to fill in for TensorMoments along with `second`. May be
-  /// null.
-  float* notes;
-  std::size_t notes_stride;
-  double offset;
 };
 
-/// Warpgroups in a thread block of a tensor-core kernel. Each holds one tile of rows or components.
+/// Warpgroups in a thread block that sweeps over components. Each holds one tile of rows.
 constexpr int groups_for(Tier tier, bool few_registers) {
   return tier == Tier::wgmma && few_registers ? 4 : 2;
 }
@@ -219,13 +214,40 @@ struct TensorScores {
   const SplitTile<Steps>* component_tiles;
   Stage stage;
   RowState state;
+  float*
+      summits;  ///< Blocks x tiles of components x block_rows: a row's best score in the tile. May be null.
 };
 
-/// One thread block per block and `groups` tiles of components.
+/// Tiles of components whose moments one thread block takes.
+inline constexpr int team_tiles = 2;
+
+/// 64 of the rows that give a team weight. The last tile of a list is padded with rows that give none.
+struct alignas(16) LiveTile {
+  float first[tile_size];  ///< This and the next: as in SplitTile.
+  float second[tile_size];
+  std::uint16_t rows[tile_size];  ///< Within the block.
+};
+
+/// By block, then team.
+struct LiveLists {
+  LiveTile* tiles;  ///< Each list has room for a whole block.
+  int* lengths;     ///< In tiles.
+};
+
+/// One thread block per block and team.
+struct ListLiveRows {
+  Rows rows;
+  Stage stage;
+  RowState state;
+  const float* summits;
+  LiveLists lists;
+};
+
+/// One thread block per block and team.
 template <Tier tier, int Steps>
 struct TensorMoments {
-  static constexpr int groups = groups_for(tier, false);
   Rows rows;
+  LiveLists lists;
   const SplitTile<Steps>* row_tiles;
   const SplitTile<Steps>* component_tiles;
   Stage stage;
@@ -342,8 +364,8 @@ struct List {
 
 using PlainKernels = List<Fold, Align, ColumnSums, ResetLevels, FrameRows, SplitRows<4>, SplitRows<8>,
                           PlainScores<float>, PlainScores<double>, PlainMoments<float>, PlainMoments<double>,
-                          TopPosteriors<float>, TopPosteriors<double>, TotalScores, PlainNearest<float>,
-                          PlainNearest<double>, SettleNearest, GroupRows, ClusterSums>;
+                          TopPosteriors<float>, TopPosteriors<double>, TotalScores, ListLiveRows,
+                          PlainNearest<float>, PlainNearest<double>, SettleNearest, GroupRows, ClusterSums>;
 
 template <Tier tier>
 using TensorKernels =

@@ -104,11 +104,7 @@ struct Kernel<SettleNearest> : UsualKernel {
     barrier();
     const int lane = thread_index() % warp_size;
     const std::uint32_t doubted[2] = {ballot(shared.doubted[lane]), ballot(shared.doubted[warp_size + lane])};
-    int count = 0;
-    MIXTIDE_UNROLL
-    for (int half = 0; half < 2; ++half) {
-      for (std::uint32_t left = doubted[half]; left != 0; left &= left - 1) ++count;
-    }
+    int count = count_bits(doubted[0]) + count_bits(doubted[1]);
     if (thread_index() == 0) a.wanted_tiles[grid_index()] = count > most_searches ? 1 : 0;
     if (count > most_searches) return;
     MIXTIDE_UNROLL

@@ -5,4 +5,5 @@
 #include "operands.hpp"
 #include "plain_mixture.hpp"
 #include "sums.hpp"
-#include "tensor_kernels.hpp"
+#include "tensor_mixture.hpp"
+#include "tensor_nearest.hpp"

@@ -42,15 +42,14 @@ struct Kernel<FrameRows> : UsualKernel {
 
 template <int Steps>
 struct Kernel<SplitRows<Steps>> : UsualKernel {
+  /// The 64 features from 8 * `octet` on.
   template <bool Squares>
-  static MIXTIDE_DEVICE void split(const SplitRows<Steps>& a) {
-    const RowTile tile = row_tile(a.rows, grid_index() / a.chunks);
-    if (tile.count <= 0) return;
-    constexpr int octets = Squares ? Steps : 2 * Steps;
+  static MIXTIDE_DEVICE void split(const SplitRows<Steps>& a, const RowTile& tile, int octet) {
+    constexpr int octets = Squares ? 4 : 8;  // Of columns.
     const int warp = thread_index() / warp_size;
     const int lane = thread_index() % warp_size;
     const int row = thread_index() / 4;
-    const int first_column = grid_index() % a.chunks * 8 * octets + lane % 4 * 2;
+    const int first_column = grid_index() % a.chunks * 16 * Steps + octets * octet + lane % 4 * 2;
 
     float z[octets][2];
     bool beyond = false;
@@ -66,20 +65,20 @@ struct Kernel<SplitRows<Steps>> : UsualKernel {
     }
     auto& parts = a.out[grid_index()].parts;
     MIXTIDE_UNROLL
-    for (int f = 0; f < 2 * Steps; ++f) {
+    for (int f = 0; f < 8; ++f) {
       const float(&pair)[2] = z[Squares ? f / 2 : f];
       const bool square = Squares && f % 2 == 1;
       split_pair(square ? pair[0] * pair[0] : pair[0], square ? pair[1] * pair[1] : pair[1],
-                 parts[0][f][warp][lane], parts[1][f][warp][lane]);
+                 parts[0][octet + f][warp][lane], parts[1][octet + f][warp][lane]);
     }
     if (Squares && beyond) atomic_max(a.levels + tile.block, single_level);
   }
 
   static MIXTIDE_DEVICE void run(const SplitRows<Steps>& a, Shared& /*shared*/) {
-    if (a.levels != nullptr) {
-      split<true>(a);
-    } else {
-      split<false>(a);
+    const RowTile tile = row_tile(a.rows, grid_index() / a.chunks);
+    if (tile.count <= 0) return;
+    for (int octet = 0; octet < 2 * Steps; octet += 8) {
+      a.levels != nullptr ? split<true>(a, tile, octet) : split<false>(a, tile, octet);
     }
   }
 };

@@ -185,6 +185,7 @@ struct Kernel<TopPosteriors<Real>> : UsualKernel {
   struct Shared {
     typename Tile::Shared tile;
     Real scores[tile_size][tile_size];  ///< By component, then row.
+    int components[tile_size];
   };
 
   static MIXTIDE_DEVICE void run(const TopPosteriors<Real>& a, Shared& shared) {
@@ -209,15 +210,28 @@ struct Kernel<TopPosteriors<Real>> : UsualKernel {
         MIXTIDE_UNROLL
         for (int j = 0; j < Tile::span; ++j) shared.scores[Tile::component(j)][Tile::row(i)] = scores[i][j];
       }
+      const int count = lesser(tile_size, a.stage.end - first);
+      if (thread_index() < count)
+        shared.components[thread_index()] = a.stage.components[first + thread_index()];
       barrier();
-      for (int k = 0; owner && k < lesser(tile_size, a.stage.end - first); ++k) {
-        const int component = a.stage.components[first + k];
+      if (!owner) continue;
+      // Listing the candidates first lets the lanes of a warp work on their heaps side by side.
+      const auto key_of = [&](int k) {
         // Tensor cores may have chosen among near equals, and their choice stays first.
-        const float key = component == assigned
-                              ? infinity
-                              : static_cast<float>(normalise(shared.scores[k][thread_index()]));
-        if (beats(key, component, heap.keys[0], heap.components[0]))
-          heap.replace_root(a.wanted, key, component);
+        return shared.components[k] == assigned
+                   ? infinity
+                   : static_cast<float>(normalise(shared.scores[k][thread_index()]));
+      };
+      for (int from = 0; from < count; from += warp_size) {
+        const float worst = heap.keys[0];
+        std::uint32_t candidates = 0;
+        for (int k = from; k < lesser(count, from + warp_size); ++k)
+          candidates |= (key_of(k) >= worst ? 1U : 0U) << (k - from);
+        for (; candidates != 0; candidates &= candidates - 1) {
+          const int k = from + lowest_bit(candidates);
+          if (beats(key_of(k), shared.components[k], heap.keys[0], heap.components[0]))
+            heap.replace_root(a.wanted, key_of(k), shared.components[k]);
+        }
       }
     }
     if (sizeof(Real) == 4 || !owner) return;

@@ -38,6 +38,7 @@ MIXTIDE_PRIMITIVE std::uint32_t ballot(bool vote);
 MIXTIDE_PRIMITIVE void atomic_max(int* target, int value);
 MIXTIDE_PRIMITIVE void atomic_max(std::uint64_t* target, std::uint64_t value);
 MIXTIDE_PRIMITIVE int lowest_bit(std::uint32_t bits);
+MIXTIDE_PRIMITIVE int count_bits(std::uint32_t bits);
 /// 2^x to two units in the last place; 0 rather than a subnormal.
 MIXTIDE_PRIMITIVE float power_of_two(float x);
 /// Two float16, rounded to nearest, the first in the low bits.

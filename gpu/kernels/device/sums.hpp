@@ -169,24 +169,12 @@ struct Kernel<TotalScores> : UsualKernel {
     const int block = grid_index();
     const int count = rows_in_block(a.rows, block);
     double total = 0;
-    for (int i = thread_index(); i < ceil_div(count, tile_size) * tile_size; i += threads) {
+    for (int i = thread_index(); i < count; i += threads) {
       const int row = block * a.rows.block_rows + i;
-      // The rows that pad a tile get posteriors of 0.
-      double best = infinity;
-      double excess = 0;
-      if (i < count) {
-        best = a.state.best[row];
-        if (a.state.excess != nullptr) excess = a.state.excess[row];
-        const double score = (best + excess) * a.unit;
-        if (a.scores != nullptr) a.scores[row] = score;
-        total += score;
-      }
-      if (a.notes != nullptr) {
-        float* note =
-            a.notes + (block * tiles_per_block(a.rows) + i / tile_size) * a.notes_stride + i % tile_size;
-        note[0] = static_cast<float>(best - a.offset);
-        note[tile_size] = static_cast<float>(posterior_power - excess);
-      }
+      const double score =
+          (a.state.best[row] + (a.state.excess != nullptr ? a.state.excess[row] : 0)) * a.unit;
+      if (a.scores != nullptr) a.scores[row] = score;
+      total += score;
     }
     total = sum_lanes<warp_size>(total);
     if (thread_index() % warp_size == 0) shared.totals[thread_index() / warp_size] = total;

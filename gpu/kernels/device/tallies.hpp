@@ -23,12 +23,14 @@ struct Likelihood {
 
   static MIXTIDE_DEVICE Likelihood none() { return {lowest_score<Real>, 0, 0}; }
 
-  /// `index_of` maps a position in `scores` to its component; it is used only if `indexed`.
+  /// `index_of` maps a position in `scores` to its component; it is used only if `indexed`. Returns the best
+  /// of `scores`.
   template <int Count, class IndexOf>
-  MIXTIDE_DEVICE void see(const Real (&scores)[Count], bool indexed, IndexOf index_of) {
-    Real top = best;
+  MIXTIDE_DEVICE Real see(const Real (&scores)[Count], bool indexed, IndexOf index_of) {
+    Real summit = scores[0];
     MIXTIDE_UNROLL
-    for (int j = 0; j < Count; ++j) top = std::fmax(top, scores[j]);
+    for (int j = 1; j < Count; ++j) summit = std::fmax(summit, scores[j]);
+    const Real top = std::fmax(best, summit);
     if (indexed && top > best) {
       MIXTIDE_UNROLL
       for (int j = Count - 1; j >= 0; --j) index = scores[j] == top ? index_of(j) : index;
@@ -38,6 +40,7 @@ struct Likelihood {
     for (int j = 1; j < Count; ++j) added += power_of_two(scores[j] - top);
     sum = std::fma(sum, power_of_two(best - top), added);
     best = top;
+    return summit;
   }
 
   MIXTIDE_DEVICE void merge(const Likelihood& other) {

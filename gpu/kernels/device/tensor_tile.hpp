@@ -81,7 +81,8 @@ MIXTIDE_DEVICE void multiply(Product& c, const Fragments<Depth>& a, const SplitT
   } else {
     const int lane = thread_index() % warp_size;
     origin += lane / 16 * part_stride + lane / 8 % 2 * k_stride + lane % 8 * 16;
-    constexpr int together = 4;  // Independent chains, to hide the instruction's latency.
+    // Independent chains hide the instruction's latency, as far as there are registers for them.
+    constexpr int together = form == Form::rows_held ? 4 : 1;
     MIXTIDE_UNROLL
     for (int n = 0; n < 8; n += together) {
       float small[together][4] = {};
@@ -103,17 +104,31 @@ MIXTIDE_DEVICE void multiply(Product& c, const Fragments<Depth>& a, const SplitT
   }
 }
 
+/// A source for TileStream: tiles that follow one another.
+template <int Steps, int Groups>
+struct WholeTiles {
+  const SplitTile<Steps>* tiles;
+
+  MIXTIDE_DEVICE void copy(SplitTile<Steps>& tile, int index, int /*count*/) const {
+    constexpr int size = sizeof tile;
+    constexpr int stride = 16 * Groups * group_threads;
+    const int mine = 16 * thread_index();
+    auto* to = reinterpret_cast<char*>(&tile) + mine;
+    const auto* from = reinterpret_cast<const char*>(tiles + index) + mine;
+    MIXTIDE_UNROLL
+    for (int at = 0; at < size; at += stride) {
+      if (at + stride <= size || at + mine < size) start_copy(to + at, from + at);
+    }
+  }
+};
+
 /// Brings `count` tiles through shared memory, two ahead of their use. Every thread calls open(i),
 /// multiplies, and calls relax(i), for each tile in turn. With wgmma, odd warpgroups meet the others in
 /// relax() rather than in open(), half a turn out of step, so that some use the tensor cores while the rest
 /// take exponentials.
-template <Tier tier, int Steps, int Groups>
+template <Tier tier, int Steps, class Source>
 class TileStream {
-#ifdef MIXTIDE_NO_STAGGER
-  static constexpr bool staggered = false;
-#else
   static constexpr bool staggered = tier == Tier::wgmma;
-#endif
   static constexpr int stages = staggered ? 4 : 3;
 
  public:
@@ -121,7 +136,7 @@ class TileStream {
     SplitTile<Steps> tiles[stages];
   };
 
-  MIXTIDE_DEVICE TileStream(Shared& shared, const SplitTile<Steps>* source, int count)
+  MIXTIDE_DEVICE TileStream(Shared& shared, const Source& source, int count)
       : shared_(shared), source_(source), count_(count) {
     fetch(0);
     fetch(1);
@@ -141,17 +156,7 @@ class TileStream {
   static MIXTIDE_DEVICE bool late() { return staggered && group_index() % 2 == 1; }
 
   MIXTIDE_DEVICE void fetch(int index) {
-    constexpr int size = sizeof(SplitTile<Steps>);
-    constexpr int stride = 16 * Groups * group_threads;
-    if (index < count_) {
-      const int mine = 16 * thread_index();
-      auto* to = reinterpret_cast<char*>(shared_.tiles + index % stages) + mine;
-      const auto* from = reinterpret_cast<const char*>(source_ + index) + mine;
-      MIXTIDE_UNROLL
-      for (int at = 0; at < size; at += stride) {
-        if (at + stride <= size || at + mine < size) start_copy(to + at, from + at);
-      }
-    }
+    if (index < count_) source_.copy(shared_.tiles[index % stages], index, count_);
     commit_copies();
   }
 
@@ -163,13 +168,13 @@ class TileStream {
   }
 
   Shared& shared_;
-  const SplitTile<Steps>* source_;
+  Source source_;
   int count_;
 };
 
-template <Tier tier, int Steps, int Groups>
+template <Tier tier, int Steps, int Groups, class Source = WholeTiles<Steps, Groups>>
 struct TensorKernel {
-  using Stream = TileStream<tier, Steps, Groups>;
+  using Stream = TileStream<tier, Steps, Source>;
   using Shared = typename Stream::Shared;
   static constexpr int threads = Groups * group_threads;
   static constexpr int residents = 1;
@@ -190,5 +195,12 @@ struct HeldTile {
   }
   MIXTIDE_DEVICE int within(int tiles) const { return lesser(wanted, tiles - 1); }
 };
+
+/// Over the four lanes that share a held item.
+template <class Tally>
+MIXTIDE_DEVICE void merge_lanes(Tally& tally) {
+  tally.merge(tally.of_lane(1));
+  tally.merge(tally.of_lane(2));
+}
 
 }  // namespace mixtide::gpu::kernels

@@ -20,6 +20,11 @@ struct Scratch {
     framed = carver.take<float>(lowest_mixture_level(target) <= single_level ? rows * workload.columns : 0);
     tiles =
         carver.take<std::byte>(blocks * tiles_for(workload.block_rows) * mixture_shape(target).tile_bytes());
+    const bool listed = sums.moments != Moments::none && mixture_shape(target).steps > 0;
+    const std::size_t component_tiles = listed ? tiles_for(sums.components) : 0;
+    const std::size_t teams = blocks * divide_up(component_tiles, team_tiles);
+    summits = carver.take<float>(rows * component_tiles);
+    lists = {carver.take<LiveTile>(teams * tiles_for(workload.block_rows)), carver.take<int>(teams)};
     partials = {carver.take<double>(blocks * sums.size()), sums.size()};
     bytes = carver.bytes();
   }
@@ -28,6 +33,8 @@ struct Scratch {
   RowState state{};
   float* framed;
   std::byte* tiles;
+  float* summits;
+  LiveLists lists{};
   Partials partials{};
   std::size_t bytes;
 };
@@ -65,29 +72,29 @@ class Sweeps {
   }
 
   void score(double* scores) const {
-    TotalScores total{work_.rows, state_, std::numbers::ln2, scratch_.partials, scores};
     shape_.visit(tier_, [&](auto tier, auto steps) {
       using Scores = TensorScores<tier, steps>;
-      auto* rows = tiles_at<steps>(scratch_.tiles);
       launch(launcher_, work_.blocks * divide_up(work_.tiles_per_block, Scores::groups),
-             Scores{work_.rows, rows, tiles_at<steps>(tables_.tiles), stage(split_level), state_});
-      total.notes = rows->first;
-      total.notes_stride = sizeof *rows / sizeof(float);
-      total.offset = mixture_.offset;
+             Scores{work_.rows, tiles_at<steps>(scratch_.tiles), tiles_at<steps>(tables_.tiles),
+                    stage(split_level), state_, scratch_.summits});
     });
     if (has_singles()) {
       launch(launcher_, work_.tiles, PlainScores<float>{framed(), singles(), stage(single_level), state_});
     }
     launch(launcher_, work_.tiles, PlainScores<double>{work_.rows, doubles(), stage(double_level), state_});
-    launch(launcher_, work_.blocks, total);
+    launch(launcher_, work_.blocks,
+           TotalScores{work_.rows, state_, std::numbers::ln2, scratch_.partials, scores});
   }
 
   void take_moments() const {
     shape_.visit(tier_, [&](auto tier, auto steps) {
-      using Sums = TensorMoments<tier, steps>;
-      launch(launcher_, work_.blocks * divide_up(tiles_for(mixture_.ends[split_level]), Sums::groups),
-             Sums{work_.rows, tiles_at<steps>(scratch_.tiles), tiles_at<steps>(tables_.tiles),
-                  stage(split_level), tables_.means, tables_.centre, tables_.units, scratch_.partials});
+      const std::size_t teams = work_.blocks * divide_up(tiles_for(mixture_.ends[split_level]), team_tiles);
+      launch(launcher_, teams,
+             ListLiveRows{work_.rows, stage(split_level), state_, scratch_.summits, scratch_.lists});
+      launch(launcher_, teams,
+             TensorMoments<tier, steps>{work_.rows, scratch_.lists, tiles_at<steps>(scratch_.tiles),
+                                        tiles_at<steps>(tables_.tiles), stage(split_level), tables_.means,
+                                        tables_.centre, tables_.units, scratch_.partials});
     });
     if (has_singles()) {
       launch(launcher_, work_.blocks * tiles_for(mixture_.ends[single_level]),
@@ -150,7 +157,7 @@ class MixtureProgram final : public Program {
       : target_(target),
         sums_{model.weights.size(), model.means.columns, moments},
         posteriors_(posteriors),
-        mixture_(pack_mixture(target, model, careful)) {}
+        mixture_(pack_mixture(target, model, moments, careful)) {}
 
   std::span<const std::byte> parameters() const override { return mixture_.parameters; }
   SumLayout sums() const override { return sums_; }

@@ -3,6 +3,7 @@
 #include <cmath>
 #include <limits>
 #include <numbers>
+#include <utility>
 
 #include <mixtide/algorithms/frame.hpp>
 
@@ -37,6 +38,29 @@ Level level_of(const GmmModel& model, const algorithms::Frame& frame, std::size_
   }
   if (split && total <= split_total_limit) return split_level;
   return single && total <= single_total_limit ? single_level : double_level;
+}
+
+/// Orders components so that each team's lie close together, and a row gives weight to few teams. It halves
+/// them across the column in which they spread most, and goes on in each half.
+void form_teams(std::span<int> members, const Matrix& means, const algorithms::Frame& frame) {
+  constexpr std::size_t team = team_tiles * tile_size;
+  if (members.size() <= team) return;
+  std::vector<double> sums(means.columns);
+  std::vector<double> spreads(means.columns);
+  for (const int k : members) {
+    for (std::size_t d = 0; d < means.columns; ++d) {
+      const double z = (means(k, d) - frame.centre[d]) * frame.scale[d];
+      sums[d] += z;
+      spreads[d] += z * z;
+    }
+  }
+  for (std::size_t d = 0; d < means.columns; ++d)
+    spreads[d] -= sums[d] * sums[d] / static_cast<double>(members.size());
+  const std::size_t column = std::ranges::max_element(spreads) - spreads.begin();
+  std::ranges::sort(members, {}, [&](int k) { return std::pair(means(k, column), k); });
+  const std::size_t half = divide_up(members.size(), team) / 2 * team;
+  form_teams(members.first(half), means, frame);
+  form_teams(members.subspan(half), means, frame);
 }
 
 /// The median of the finite values; 0 if there are none.
@@ -116,7 +140,7 @@ MixtureTables::MixtureTables(const void* base, const Target& target, std::size_t
   bytes = carver.bytes();
 }
 
-PackedMixture pack_mixture(const Target& target, const GmmModel& model,
+PackedMixture pack_mixture(const Target& target, const GmmModel& model, algorithms::Moments moments,
                            std::span<const std::uint32_t> careful) {
   const std::size_t count = model.weights.size();
   const std::size_t columns = model.means.columns;
@@ -134,20 +158,25 @@ PackedMixture pack_mixture(const Target& target, const GmmModel& model,
     levels[k] = std::max(level_of(model, frame, k), lowest_mixture_level(target));
   for (const std::uint32_t k : careful) levels[k] = double_level;
 
-  const std::vector<double> peaks = algorithms::log_peaks(model);
   int placed = 0;
   for (const Level level : {split_level, single_level, double_level}) {
     for (std::size_t k = 0; k < count; ++k) {
-      if (levels[k] != level) continue;
-      tables.components[placed] = static_cast<int>(k);
-      tables.constants[placed] = peaks[k] * std::numbers::log2e;
-      for (std::size_t d = 0; d < columns; ++d) {
-        tables.means[placed * columns + d] = model.means(k, d);
-        tables.gains[placed * columns + d] = std::sqrt(half_log2e) / std::sqrt(model.covariances(k, d));
-      }
-      ++placed;
+      if (levels[k] == level) tables.components[placed++] = static_cast<int>(k);
     }
     packed.ends[level] = placed;
+  }
+  if (moments != algorithms::Moments::none) {
+    form_teams(std::span(tables.components, packed.ends[split_level]), model.means, frame);
+  }
+
+  const std::vector<double> peaks = algorithms::log_peaks(model);
+  for (std::size_t place = 0; place < count; ++place) {
+    const int k = tables.components[place];
+    tables.constants[place] = peaks[k] * std::numbers::log2e;
+    for (std::size_t d = 0; d < columns; ++d) {
+      tables.means[place * columns + d] = model.means(k, d);
+      tables.gains[place * columns + d] = std::sqrt(half_log2e) / std::sqrt(model.covariances(k, d));
+    }
   }
 
   const auto singles = static_cast<std::size_t>(packed.ends[single_level]);

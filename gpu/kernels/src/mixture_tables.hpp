@@ -37,7 +37,8 @@ struct PackedMixture {
   double offset = 0;                  ///< Taken off the constants below float64, to keep scores small.
 };
 
-PackedMixture pack_mixture(const Target& target, const GmmModel& model,
+/// Without moments, the components of a level keep the model's order, so that the lowest of equals wins.
+PackedMixture pack_mixture(const Target& target, const GmmModel& model, algorithms::Moments moments,
                            std::span<const std::uint32_t> careful);
 
 }  // namespace mixtide::gpu

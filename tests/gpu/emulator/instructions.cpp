@@ -152,6 +152,7 @@ std::uint32_t ballot(bool vote) {
 
 void atomic_max(int* target, int value) { raise_to(target, value); }
 void atomic_max(std::uint64_t* target, std::uint64_t value) { raise_to(target, value); }
+int count_bits(std::uint32_t bits) { return std::popcount(bits); }
 int lowest_bit(std::uint32_t bits) { return std::countr_zero(bits); }
 float power_of_two(float x) { return x < -126 ? 0 : std::exp2(x); }
 std::uint32_t pack_halves(float first, float second) { return half_of(first) | half_of(second) << 16; }

@@ -26,10 +26,12 @@ class Mixture : public KernelTest {
         oracle::model_error(updated(model, sums, rows.rows), updated(model, truth, rows.rows), rows.rows);
     RecordProperty("score_error", ::testing::PrintToString(score_error));
     RecordProperty("model_error", ::testing::PrintToString(model_error));
+    const double count_error = worst_difference(sums.count, truth.count);
+    EXPECT_LT(count_error, 1e-4 * std::ranges::max(truth.count)) << "among the components of few rows too";
     EXPECT_LT(score_error, in_float64() ? 1e-9 : 5e-3);
     EXPECT_LT(model_error, in_float64() ? 1e-9 : 1e-4);
-    EXPECT_EQ(sums.score, scores.score);
-    EXPECT_NEAR(sums.score, std::accumulate(scores.scores.begin(), scores.scores.end(), 0.0), 1e-9 * count);
+    EXPECT_NEAR(sums.score, scores.score, (in_float64() ? 0 : 1e-6) * count);
+    EXPECT_NEAR(scores.score, std::accumulate(scores.scores.begin(), scores.scores.end(), 0.0), 1e-9 * count);
     EXPECT_NEAR(std::accumulate(sums.count.begin(), sums.count.end(), 0.0), count, 1e-5 * count);
     for (std::size_t i = 0; i < rows.rows; ++i) {
       if (scores.assignments.at(i) == truth.assignments[i]) continue;
@@ -72,6 +74,18 @@ TEST_P(Mixture, MatchesWithManyComponents) {
   expect_step(made.rows, model);
 }
 
+// Each row gives weight to some teams of components only, and some teams get none from a short last block.
+TEST_P(Mixture, MatchesWhenPosteriorsAreSparse) {
+  const auto made = make_blobs({.rows = 601, .columns = 2, .components = 260, .separation = 5});
+  const Target target = target_for(made.rows, 260, 600);
+  const auto program = mixture_sums_program(target, made.start, Moments::second, {});
+  const oracle::Pass sums = sums_of(*program, run_pass(*backend, target, *program, made.rows));
+  const oracle::Pass truth = oracle::expect(made.rows, made.start);
+  EXPECT_LT(worst_difference(sums.count, truth.count), 1e-4);
+  EXPECT_LT(worst_difference(sums.first.values, truth.first.values), 3e-4);
+  EXPECT_LT(worst_difference(sums.second.values, truth.second.values), 1e-3);
+}
+
 TEST_P(Mixture, MatchesOnTheWidestRows) {
   expect_step({.rows = 30, .columns = 4096, .components = 2, .separation = 0.01});
 }
@@ -91,6 +105,7 @@ TEST_P(Mixture, MatchesOnOffsetData) { expect_step({.rows = 300, .columns = 13, 
 
 TEST_P(Mixture, MatchesOnTightClusters) {
   expect_step({.rows = 300, .columns = 13, .tight = 3});
+  expect_step({.rows = 300, .columns = 13, .tight = 3, .tightness = 30});
   expect_step({.rows = 300, .columns = 5, .separation = 1e5});
 }
 
