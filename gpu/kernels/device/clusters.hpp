@@ -52,7 +52,7 @@ struct Kernel<SettleNearest> : UsualKernel {
   /// With more rows in doubt, scoring the whole tile is quicker than searching for each.
   static constexpr int most_searches = 4;
   struct Shared {
-    bool doubted[tile_size];
+    int doubted[tile_size];
     Podium<double> found[most_searches][warps];
   };
 
@@ -103,7 +103,8 @@ struct Kernel<SettleNearest> : UsualKernel {
     }
     barrier();
     const int lane = thread_index() % warp_size;
-    const std::uint32_t doubted[2] = {ballot(shared.doubted[lane]), ballot(shared.doubted[warp_size + lane])};
+    const std::uint32_t doubted[2] = {ballot(shared.doubted[lane] != 0),
+                                      ballot(shared.doubted[warp_size + lane] != 0)};
     int count = count_bits(doubted[0]) + count_bits(doubted[1]);
     if (thread_index() == 0) a.wanted_tiles[grid_index()] = count > most_searches ? 1 : 0;
     if (count > most_searches) return;
