@@ -35,7 +35,12 @@ add_library(mixtide_cli STATIC
   cli/program.cpp
   cli/shared_options.cpp
   cli/signals.cpp
+  cli/submit/submit.cpp
   cli/values.cpp)
+file(READ cli/submit/job.sh job_script)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS cli/submit/job.sh)
+configure_file(cli/submit/job_script.hpp.in generated/job_script.hpp @ONLY)
+target_include_directories(mixtide_cli PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/generated)
 target_link_libraries(mixtide_cli
   PUBLIC mixtide_app
   PRIVATE Boost::program_options fmt::fmt nlohmann_json::nlohmann_json)

@@ -26,5 +26,6 @@ fi
 
 install_packages "${build_packages[@]}" libgtest-dev libgmock-dev libboost-context-dev \
   time procps strace python3-numpy python3-h5py python3-pytest
+((EUID != 0)) || "$project/deploy/throwaway-cluster.sh" fetch
 build "$project/build" all -DMIXTIDE_TESTS=ON "${options[@]}"
 run_tests "$project/build" "${selection[@]}"

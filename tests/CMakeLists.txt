@@ -33,6 +33,7 @@ add_subdirectory(gpu)
 add_subdirectory(io)
 add_subdirectory(app)
 add_subdirectory(integration)
+add_subdirectory(cluster)
 
 if(MIXTIDE_SANITIZE)
   # These take longer to optimise than their tests take to run.

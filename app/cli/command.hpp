@@ -21,6 +21,8 @@ class Command {
  public:
   virtual ~Command() = default;
   virtual void declare(Parser& parser, Settings& settings) = 0;
+  /// Throws UsageError for options that do not go together. Reads no files.
+  virtual void check(const Settings& /*settings*/) const {}
   /// On every rank. Anything that could fail on one rank alone must go through the session.
   virtual Figures run(Session& session, Settings& settings) = 0;
 };

@@ -143,6 +143,16 @@ void Parser::take_operands(const std::vector<std::string>& given) const {
   if (next < given.size()) throw UsageError(fmt::format("unexpected argument '{}'", given[next]));
 }
 
+bool Parser::takes(const std::string& name) const { return Description(sections_).handlers.contains(name); }
+
+std::vector<std::string> split_words(const std::string& option, const std::string& text) {
+  try {
+    return po::split_unix(text);
+  } catch (const std::runtime_error& error) {
+    throw UsageError(fmt::format("{} has a stray backslash: {}", option, error.what()));
+  }
+}
+
 std::string Parser::help() const {
   std::ostringstream text;
   text << Description(sections_).all;

@@ -19,6 +19,9 @@ struct Option {
   std::string by_default = {};  ///< For the help. The typed members of Parser fill it in from their target.
 };
 
+/// Splits at spaces outside quotes, and expands nothing. Throws a UsageError that names `option`.
+std::vector<std::string> split_words(const std::string& option, const std::string& text);
+
 /// The options of one command. Each is bound to a target, which must outlive parse().
 class Parser {
  public:
@@ -64,6 +67,7 @@ class Parser {
   /// Throws UsageError. Returns false, having set nothing, if the arguments ask for help.
   bool parse(const std::vector<std::string>& arguments) const;
   std::string help() const;
+  bool takes(const std::string& name) const;
 
  private:
   struct Entry {

@@ -6,6 +6,8 @@
 #include <array>
 #include <cerrno>
 #include <cstdio>
+#include <cstdlib>
+#include <fstream>
 #include <new>
 #include <system_error>
 
@@ -14,6 +16,7 @@
 
 #include "command.hpp"
 #include "display.hpp"
+#include "submit/submit.hpp"
 #include "values.hpp"
 
 namespace mixtide::cli {
@@ -24,7 +27,7 @@ struct CommandEntry {
   std::string_view usage;
   std::string_view summary;
   std::string_view example;
-  std::unique_ptr<Command> (*make)();
+  std::unique_ptr<Command> (*make)();  ///< Null for submit, which runs no session.
 };
 
 constexpr std::array commands{
@@ -39,6 +42,8 @@ constexpr std::array commands{
     CommandEntry{"predict", "MODEL INPUT...", "Score data with a model",
                  "ubm.h5 data/probe.csv --posteriors 5 -o scores.h5", make_predict_command},
     CommandEntry{"info", "MODEL", "Describe a model", "ubm.h5", make_info_command},
+    CommandEntry{"submit", "--scheduler sge|slurm [OPTIONS] -- COMMAND", "Run a command as a batch job",
+                 "--scheduler slurm --slots 64 --time-limit 24h -- gmm train.csv -k 2048 -o ubm.h5", nullptr},
     CommandEntry{"doctor", "", "Check the CPU, MPI, limits, GPUs and NCCL", "--json", make_doctor_command},
 };
 
@@ -59,6 +64,16 @@ const CommandEntry& find_command(const std::string& name) {
     names.emplace_back(entry.name);
   }
   throw UsageError(fmt::format("unknown command '{}'.{}", name, suggestion(name, names)));
+}
+
+std::string help(const CommandEntry& entry, const Parser& parser) {
+  return fmt::format("{0}.\n\nUsage: mixtide {1} {2} [OPTIONS]\n{3}\nExample:\n  mixtide {1} {4}\n",
+                     entry.summary, entry.name, entry.usage, parser.help(), entry.example);
+}
+
+/// mpirun exits with 1 after bad input and after losing a node. This file tells a job script which it was.
+void write_status_file(int status) {
+  if (const char* file = std::getenv("MIXTIDE_STATUS_FILE")) std::ofstream(file) << status << '\n';
 }
 
 void write_results(const std::string& text) {
@@ -110,7 +125,9 @@ class Program {
       status = complain(failed, error.what());
     }
     // A launcher kills the other ranks once one fails, so none may leave before the first has printed.
-    return static_cast<int>(world_.max(status));
+    status = static_cast<int>(world_.max(status));
+    if (world_.is_root()) write_status_file(status);
+    return status;
   }
 
  private:
@@ -124,25 +141,62 @@ class Program {
     return run_command(find_command(first), {arguments.begin() + 1, arguments.end()});
   }
 
-  std::string run_command(const CommandEntry& entry, const std::vector<std::string>& arguments) {
-    invoked_ = fmt::format("mixtide {}", entry.name);
-    const std::unique_ptr<Command> command = entry.make();
-    Parser parser;
-    command->declare(parser, settings_);
+  /// Returns false if the arguments ask for help.
+  bool parse(Command& command, Parser& parser, const std::vector<std::string>& arguments) {
+    command.declare(parser, settings_);
     parser.section("Output");
     parser.flag("json", "Print the results as one JSON object", json_);
     parser.flag("quiet", "Show no progress; only warnings and errors", quiet_);
     parser.flag("verbose", "Show more detail", verbose_);
-    if (!parser.parse(arguments)) {
-      return fmt::format("{}.\n\nUsage: {} {} [OPTIONS]\n{}\nExample:\n  {} {}\n", entry.summary, invoked_,
-                         entry.usage, parser.help(), invoked_, entry.example);
-    }
+    if (!parser.parse(arguments)) return false;
     if (quiet_ && verbose_) throw UsageError("--quiet and --verbose contradict each other");
+    command.check(settings_);
+    return true;
+  }
+
+  std::string run_command(const CommandEntry& entry, const std::vector<std::string>& arguments) {
+    invoked_ = fmt::format("mixtide {}", entry.name);
+    if (entry.make == nullptr) return run_submit(entry, arguments);
+    const std::unique_ptr<Command> command = entry.make();
+    Parser parser;
+    if (!parse(*command, parser, arguments)) return help(entry, parser);
     if (quiet_ || verbose_) display_.show_from(quiet_ ? Severity::warning : Severity::detail);
 
     Session session(settings_.session);
     const Figures figures = command->run(session, settings_);
     return json_ ? figures.json() : figures.text();
+  }
+
+  std::string run_submit(const CommandEntry& entry, const std::vector<std::string>& arguments) {
+    Submission submission;
+    Parser own;
+    declare_submission(own, submission);
+    const auto dashes = std::ranges::find(arguments, "--");
+    const auto help_flag = [](const std::string& word) { return word == "--help" || word == "-h"; };
+    if (std::any_of(arguments.begin(), dashes, help_flag)) return help(entry, own);
+    std::vector<std::string> words(dashes + (dashes == arguments.end() ? 0 : 1), arguments.end());
+    if (!words.empty() && std::filesystem::path(words.front()).filename() == "mixtide")
+      words.erase(words.begin());
+    if (words.empty()) throw UsageError("the command to run is missing: put it after --");
+    own.parse({arguments.begin(), dashes});
+    if (world_.size() > 1) throw UsageError("run submit without mpirun; the job starts its own ranks");
+
+    const CommandEntry& inner = find_command(words.front());
+    if (inner.make == nullptr) throw UsageError("a job cannot be another submit");
+    const std::unique_ptr<Command> command = inner.make();
+    Parser parser;
+    invoked_ = fmt::format("mixtide {}", inner.name);
+    if (!parse(*command, parser, {words.begin() + 1, words.end()})) return help(inner, parser);
+    invoked_ = "mixtide submit";
+    // No error, since an earlier job may yet write it.
+    for (const std::filesystem::path& input : settings_.files.paths) {
+      if (std::error_code ignored; !std::filesystem::exists(input, ignored)) {
+        display_.message(Severity::warning, fmt::format("{} does not exist here and now", input.string()));
+      }
+    }
+    const bool resumes =
+        parser.takes("checkpoint-every") && settings_.run.checkpoint.when != CheckpointOptions::When::never;
+    return submit(submission, {std::move(words), parser.takes("threads"), resumes});
   }
 
   Status complain(Status status, std::string_view message) {

@@ -79,9 +79,12 @@ std::filesystem::path start_file(const std::string& text, const std::vector<std:
   return text;
 }
 
-void require_training_options(const Settings& settings, std::size_t components) {
+void require_training_options(const Settings& settings, std::size_t components, std::size_t restarts) {
   if (components == 0 && settings.run.model_file.empty()) {
     throw UsageError("-k is missing: give the number of components, or --init FILE");
+  }
+  if (restarts > 1 && !settings.run.model_file.empty()) {
+    throw UsageError("--restarts would repeat the same run, since --init gives the start");
   }
   if (settings.run.output.empty() && !settings.run.dry_run) {
     throw UsageError("-o is missing: give the file to save the model in");

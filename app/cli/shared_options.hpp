@@ -56,7 +56,8 @@ void declare_training(Parser& parser, Settings& settings, Options& options, cons
   declare_checkpoints(parser, settings.run.checkpoint);
 }
 
-/// Throws UsageError if a training command lacks its output, or both -k and a start file.
-void require_training_options(const Settings& settings, std::size_t components);
+/// Throws UsageError if a training command lacks its output, or both -k and a start file, or restarts from a
+/// file.
+void require_training_options(const Settings& settings, std::size_t components, std::size_t restarts);
 
 }  // namespace mixtide::cli

@@ -53,6 +53,21 @@ std::uint64_t granted_cores(Communicator& ranks, const std::string& host) {
   return std::min(slots > 0 ? slots : environment_count("NSLOTS"), environment_count("SLURM_CPUS_ON_NODE"));
 }
 
+/// What a scheduler's job may use of this host's `physical` memory. Slurm states an amount, but need not
+/// enforce it. Grid Engine's h_vmem shows as a limit on address space. A job that was granted no amount
+/// shares the memory as it does the cores.
+std::uint64_t granted_memory(const HostShare& share, std::uint64_t physical) {
+  const std::uint64_t slurm_cores = environment_count("SLURM_CPUS_ON_NODE");
+  if (slurm_cores == unlimited && environment_count("NSLOTS") == unlimited) return physical;
+  if (const std::uint64_t mib = environment_count("SLURM_MEM_PER_NODE"); mib != unlimited) return mib << 20;
+  if (const std::uint64_t mib = environment_count("SLURM_MEM_PER_CPU");
+      mib != unlimited && slurm_cores != unlimited) {
+    return (mib * slurm_cores) << 20;
+  }
+  if (rlimit space{}; getrlimit(RLIMIT_AS, &space) == 0 && space.rlim_cur != RLIM_INFINITY) return physical;
+  return physical / sysconf(_SC_NPROCESSORS_ONLN) * share.default_threads * share.ranks_on_host;
+}
+
 struct Placement {
   std::array<char, 256> host{};
   cpu_set_t cores{};
@@ -94,7 +109,8 @@ HostShare find_host_share(Communicator& ranks) {
 }
 
 std::uint64_t default_memory(const HostShare& share, std::size_t threads) {
-  std::uint64_t limit = std::min(field("/proc/meminfo", "MemTotal:") << 10, find_cgroup_limits().memory);
+  const std::uint64_t physical = field("/proc/meminfo", "MemTotal:") << 10;
+  std::uint64_t limit = std::min({physical, granted_memory(share, physical), find_cgroup_limits().memory});
   if (rlimit space{}; getrlimit(RLIMIT_AS, &space) == 0 && space.rlim_cur != RLIM_INFINITY) {
     // A thread maps a stack and, unless arenas are capped, 64 MiB for the allocator. glibc shares arenas
     // rather than fail, so they never cost more than half.

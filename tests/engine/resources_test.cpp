@@ -122,7 +122,10 @@ class Host : public ::testing::Test {
  protected:
   void SetUp() override { TearDown(); }
   void TearDown() override {
-    for (const char* name : {"NSLOTS", "PE_HOSTFILE", "SLURM_CPUS_ON_NODE"}) unsetenv(name);
+    for (const char* name :
+         {"NSLOTS", "PE_HOSTFILE", "SLURM_CPUS_ON_NODE", "SLURM_MEM_PER_CPU", "SLURM_MEM_PER_NODE"}) {
+      unsetenv(name);
+    }
   }
   static HostShare alone() {
     Communicator ranks;
@@ -141,6 +144,18 @@ TEST_F(Host, RanksDivideItsCoresAndMemory) {
     EXPECT_EQ(share.default_threads, std::max<std::size_t>(whole.default_threads / 2, 1));
     EXPECT_LE(default_memory(share, 1), physical / 4);
   });
+}
+
+TEST_F(Host, SchedulersLimitTheMemory) {
+  const auto physical = static_cast<std::uint64_t>(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE));
+  setenv("SLURM_CPUS_ON_NODE", "1", 1);
+  EXPECT_LE(default_memory(alone(), 1), physical / sysconf(_SC_NPROCESSORS_ONLN) / 2);
+  setenv("SLURM_CPUS_ON_NODE", "3", 1);
+  setenv("SLURM_MEM_PER_CPU", "100", 1);
+  EXPECT_EQ(default_memory(alone(), 1), 150 * mib);
+  unsetenv("SLURM_MEM_PER_CPU");
+  setenv("SLURM_MEM_PER_NODE", "80", 1);
+  EXPECT_EQ(default_memory(alone(), 1), 40 * mib);
 }
 
 TEST_F(Host, APinnedRankHasOneCore) {

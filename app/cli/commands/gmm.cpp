@@ -40,8 +40,11 @@ class GmmCommand : public Command {
     declare_input_and_running(parser, settings);
   }
 
+  void check(const Settings& settings) const override {
+    require_training_options(settings, options_.components, options_.restarts);
+  }
+
   Figures run(Session& session, Settings& settings) override {
-    require_training_options(settings, options_.components);
     if (!settings.run.model_file.empty()) {
       std::visit([&](auto start) { options_.init = std::move(start); },
                  session.load_start(settings.run.model_file));

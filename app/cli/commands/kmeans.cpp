@@ -16,8 +16,11 @@ class KMeansCommand : public Command {
     declare_input_and_running(parser, settings);
   }
 
+  void check(const Settings& settings) const override {
+    require_training_options(settings, options_.components, options_.restarts);
+  }
+
   Figures run(Session& session, Settings& settings) override {
-    require_training_options(settings, options_.components);
     if (precision_) settings.run.observer->message(Severity::note, "--precision has no effect on k-means");
     if (!settings.run.model_file.empty()) {
       Start start = session.load_start(settings.run.model_file);

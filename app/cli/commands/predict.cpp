@@ -17,6 +17,12 @@ class PredictCommand : public Command {
     declare_input_and_running(parser, settings);
   }
 
+  void check(const Settings& settings) const override {
+    if (options_.posteriors > 0 && settings.run.output.empty()) {
+      throw UsageError("--posteriors needs -o, a file to write them to");
+    }
+  }
+
   Figures run(Session& session, Settings& settings) override {
     const Model model = session.load_model(settings.run.model_file);
     const Prediction prediction = session.predict(model, {settings.files}, options_, settings.run);
