@@ -3,6 +3,9 @@
 
 #include <algorithm>
 #include <cmath>
+#include <iostream>
+
+#include <mixtide/engine/host.hpp>
 
 #include "card.hpp"
 #include "support/oracle.hpp"
@@ -154,12 +157,23 @@ TEST_P(CardBits, DoNotDependOnMemoryThreadsOrBatches) {
 
 INSTANTIATE_TEST_SUITE_P(Card, CardBits, tiers, [](const auto& one) { return tier_name(one.param); });
 
-TEST(CardNccl, GivesTheSameBitsAsTheHost) {
+TEST(CardNccl, FitsItsPlanAndGivesTheSameBitsAsTheHost) {
+  const std::uint64_t at_start = engine::resident_bytes();
   MIXTIDE_NEEDS_A_CARD();
   gpu::Options options = gpu::options_from_environment();
   options.nccl_alone = true;
-  if (const std::string why = error_of([&] { gpu::cuda_driver()->load_nccl(options.nccl); }); !why.empty())
-    GTEST_SKIP() << why;
+  const auto driver = gpu::cuda_driver();
+  for (const bool nccl : {false, true}) {
+    const std::string missing = nccl ? error_of([&] { driver->load_nccl(options.nccl); }) : "";
+    if (!missing.empty()) GTEST_SKIP() << missing;
+    on_ranks({.memory = std::uint64_t{8} << 30}, [&](engine::Context& context) {
+      const auto gpus = gpu::Gpus::open(context, driver, nccl ? options : gpu::Options{.nccl = ""});
+      const std::uint64_t grown = std::max(engine::resident_bytes(), at_start) - at_start;
+      std::cout << "figure: host memory of the driver" << (nccl ? " and NCCL: " : ": ") << (grown >> 20)
+                << " MiB\n";
+      EXPECT_LE(grown, driver->host_bytes(gpus->plans().size(), nccl));
+    });
+  }
   const Synthetic data = make_blobs({.rows = 100'000, .columns = 60, .components = 128, .separation = 0.35});
   EXPECT_TRUE(on_card(options, {data.rows, data.start}) == on_card({.nccl = ""}, {data.rows, data.start}));
 }
