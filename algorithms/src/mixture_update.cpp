@@ -83,6 +83,11 @@ std::vector<std::uint32_t> unresolved_components(const GmmModel& before, const G
                                                  const engine::ExactSums& sums, Precision precision) {
   const SumLayout layout = layout_of(before);
   const Frame frame = frame_of_mixture(before);
+  // Kernels guard against the variances before the step, with some room for them to shrink. Those that take
+  // moments about the frame's centre lose gap^2 / variance of their precision.
+  const bool single = precision == Precision::float32;
+  const double room = single ? 4 : 16;
+  const double affordable_loss = single ? 500 : 2.5e5;
   std::vector<std::uint32_t> unresolved;
   for (std::uint32_t k = 0; k < layout.components; ++k) {
     if (sums[layout.count(k)] < 8) continue;  // So few rows say less about a variance than its rounding does.
@@ -90,8 +95,9 @@ std::vector<std::uint32_t> unresolved_components(const GmmModel& before, const G
       const double variance = after.covariances(k, d);
       const double shift = after.means(k, d) - before.means(k, d);
       const double gap = after.means(k, d) - frame.centre[d];
-      const bool cancelled = precision == Precision::float32 && shift * shift > 100 * variance;
-      const bool rounded = 16 * variance < before.covariances(k, d) && gap * gap > 2.5e5 * variance;
+      const bool cancelled = single && shift * shift > 100 * variance;
+      const bool rounded =
+          room * variance < before.covariances(k, d) && gap * gap > affordable_loss * variance;
       if (!cancelled && !rounded) continue;
       unresolved.push_back(k);
       break;
