@@ -90,7 +90,7 @@ else
   side_by_side
 fi
 chosen speed && step speed 90 "$here/with" gpu_training "$rows" "$columns" "$components"
-chosen memory && card_tests memory 'CardMemory*'
+chosen memory && MIXTIDE_CARD_IS_FREE=1 card_tests memory 'CardMemory*'
 
 declare -A figure=()
 while read -r name value; do

@@ -1,4 +1,5 @@
 #include <cstdio>
+#include <cstdlib>
 
 #include <mixtide/engine/host.hpp>
 
@@ -11,6 +12,9 @@ namespace {
 /// A card's free memory also tells of other processes, so this needs the card to itself.
 TEST(CardMemory, IsTheSameAfter5000Fits) {
   MIXTIDE_NEEDS_A_CARD();
+  if (std::getenv("MIXTIDE_CARD_IS_FREE") == nullptr) {
+    GTEST_SKIP() << "set MIXTIDE_CARD_IS_FREE=1 if nothing else uses the card";
+  }
   const auto driver = gpu::cuda_driver();
   std::vector<Synthetic> problems;
   for (std::size_t i = 0; i < 7; ++i) {
