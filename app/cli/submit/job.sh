@@ -17,6 +17,7 @@ note() { echo "$*" >>"$record"; }
 # For each scheduler:
 #   enqueue SECONDS   queues the script on standard input, to start no sooner than that, and prints the id
 #   state ID          prints running, waiting, ending, broken or gone; fails if the scheduler does not answer
+#   delete ID
 #   this_job          prints the id of the job that it is called in
 #   place_ranks       sets `ranks`, and anything else that mpirun needs to start them
 
@@ -37,6 +38,8 @@ sge_state() {
     *) echo running ;;
   esac
 }
+
+sge_delete() { qdel "$1" >/dev/null; }
 
 sge_this_job() { echo "${JOB_ID:-}"; }
 
@@ -78,6 +81,8 @@ slurm_state() {
     *) echo waiting ;;
   esac
 }
+
+slurm_delete() { scancel "$1"; }
 
 slurm_this_job() { echo "${SLURM_JOB_ID:-}"; }
 
@@ -186,7 +191,7 @@ release_standby() {
   local other
   other=$(standby_of "$id")
   note released "$id"
-  [[ -z $other ]] || qdel "$other" >/dev/null
+  [[ -z $other ]] || sge_delete "$other"
 }
 
 # Runs the command. Sets `launched` to mpirun's status, and `agreed` to the one that all ranks agreed on, if they did.
@@ -212,8 +217,8 @@ launch() {
     if ((deadline > 0 && SECONDS >= deadline)); then
       say "mpirun has not ended in time; ending it."
       deadline=-1
-      kill -TERM "$child"
-      (sleep 5 && kill -KILL "$child") 2>/dev/null &
+      # In this state SIGTERM makes it dump core. The scheduler ends whatever is left of the job.
+      kill -KILL "$child"
     fi
     sleep 0.5
   done
@@ -221,6 +226,15 @@ launch() {
   launched=$?
   agreed=$(cat "$directory/$verdict")
   rm -f "$directory/$verdict"
+}
+
+# Only the scheduler can tell a user's qdel or scancel from a limit. A job that it requeues is not running either.
+# $1 is a follow-up that was queued in the meantime.
+leave_if_deleted() {
+  [[ $(state "$id") != running ]] || return 0
+  [[ -z ${1:-} ]] || "${scheduler}_delete" "$1"
+  say "the scheduler is ending job $id, which therefore queues no follow-up."
+  exit 75
 }
 
 run() {
@@ -260,13 +274,11 @@ run() {
       ;;
     *) end "$agreed" "job $id failed, and has no follow-up." ;;
   esac
-  # Only the scheduler can tell a user's qdel or scancel from a limit. A job that it requeues is not running either.
-  if [[ $(state "$id") != running ]]; then
-    say "the scheduler is ending job $id, which therefore queues no follow-up."
-    exit 75
-  fi
+  leave_if_deleted
   ((attempt <= follow_ups)) || end 75 "job $id did not finish. $used_up"
-  if ! next=$(enqueue "$delay"); then
+  next=$(enqueue "$delay") || next=
+  leave_if_deleted "$next"
+  if [[ -z $next ]]; then
     end 75 "the follow-up was refused; compute nodes must be allowed to submit. 'bash $folder/job.sh submit' goes on."
   fi
   note followed "$id" "$next"
