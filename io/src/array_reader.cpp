@@ -33,7 +33,7 @@ void ArrayReader::open(File file, const Format& format, const std::string& name,
   header_ = decoder_->header();
   if (header_.samples != header.samples || header_.length != header.length ||
       header_.columns != header.columns || header_.element != header.element ||
-      header_.offset != header.offset) {
+      header_.offset != header.offset || header_.linked_stamp != header.linked_stamp) {
     refuse_changed_file();
   }
 }

@@ -12,7 +12,7 @@ namespace {
 namespace fs = std::filesystem;
 
 /// Part of each entry's name, so that releases can share a folder.
-constexpr int catalog_format_version = 1;
+constexpr int catalog_format_version = 2;
 constexpr std::string_view entry_prefix = "catalog-v";
 
 /// Less than either of these is scanned and checked in a moment.
@@ -109,14 +109,15 @@ void CatalogCache::save(std::uint64_t first_file, Findings& findings) {
   std::uint64_t checked_bytes = 0;
   for (const Findings::Array& array : findings.arrays) {
     news = news || (array.identity != 0 && !array.cached);
-    if (array.checked) checked_bytes += array.header.rows() * array.header.row_bytes();
+    checked_bytes += array.checked_rows * array.header.row_bytes();
   }
   if (files_.size() < many_files && checked_bytes < many_checked_bytes) return;
   const engine::Bytes bytes = engine::to_bytes(findings);
   if (bytes.size() > largest_entry()) return;
   // A catalog that outgrows the folder keeps its beginning, and does not push that out with its end.
-  used_bytes_ += bytes.size();
-  if (!news || used_bytes_ > folder_limit) return;
+  if (std::exchange(shard_, first_file) != first_file) used_bytes_ += shard_bytes_;
+  shard_bytes_ = bytes.size();
+  if (!news || used_bytes_ + shard_bytes_ > folder_limit) return;
   try {
     store_.put(entry_name(first_file), bytes);
     grown_ = true;

@@ -42,7 +42,9 @@ class CatalogCache {
   bool readable_;
   bool writable_;
   bool grown_ = false;
-  std::uint64_t used_bytes_ = 0;  ///< Of this job's entries.
+  std::uint64_t used_bytes_ = 0;  ///< Of this job's entries before the latest.
+  std::uint64_t shard_ = 0;       ///< The first file of the latest, which may be saved again.
+  std::uint64_t shard_bytes_ = 0;
 };
 
 }  // namespace mixtide::io

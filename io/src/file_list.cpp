@@ -51,7 +51,9 @@ class FileList::Builder {
     const std::size_t before = list_.size();
     list_.origins_.push_back(
         {before, path, spec_.root.empty() ? path.parent_path() : spec_.root, spec_.extension});
-    const ListSummary summary = read_list(File(path), spec_, [&](const ListItem& item) { add(item); });
+    const File file(path);
+    refuse_archive(file);
+    const ListSummary summary = read_list(file, spec_, [&](const ListItem& item) { add(item); });
     list_.origins_.back().has_header = summary.has_header;
     if (list_.size() == before) throw Error("the list is empty; it must name one data file a line");
     if (summary.ignored_lines > 0) {
@@ -174,10 +176,20 @@ std::string FileList::provenance(std::size_t file) const {
   std::string text = fmt::format(" (line {} of {})", items_[file].line, origin.list);
   std::error_code ignored;
   if (fs::exists(path(file), ignored)) return text;
+  if (const std::size_t blank = names_[file].find_first_of(" \t"); blank != std::string_view::npos) {
+    const std::string rest(trimmed(names_[file].substr(blank)));
+    if (rest.starts_with('/') || fs::exists(fs::path(origin.root) / (rest + origin.extension), ignored)) {
+      return text + "; the line seems to hold a key before the path, so remove the keys or add the header " +
+             "\"label path\"";
+    }
+  }
   if (!origin.has_header && names_[file].find_first_of(",;\t|") != std::string_view::npos) {
     return text + "; a list with several columns needs a header, with one of them named path";
   }
   if (names_[file].find('\\') != std::string_view::npos) return text + "; write paths with / instead of \\";
+  if (!origin.extension.empty() && origin.extension.find('.') == std::string::npos) {
+    return fmt::format("{}; --extension is added as it is, so write .{} for a dot", text, origin.extension);
+  }
   return text + "; --root sets the folder of listed paths, and --extension is added to them";
 }
 

@@ -21,8 +21,10 @@ struct Findings {
     std::uint32_t stamp = 0;
     std::uint8_t format = 0;
     bool rejected = false;  ///< It stands for a file or array without a usable header, and has one flaw.
-    bool checked = false;   ///< All its rows have been read, and its flaws are known.
     bool cached = false;    ///< The cache holds all this already.
+    std::uint64_t checked_rows = 0;  ///< So many of its first rows have been read, and their flaws are known.
+
+    std::uint64_t unchecked_rows() const { return header.rows() - checked_rows; }
   };
   /// Samples of an array that cannot be used.
   struct Flaw {

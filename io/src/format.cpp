@@ -49,10 +49,16 @@ const Format* format_of_contents(const File& file) {
   return nullptr;
 }
 
+void refuse_archive(const File& file) {
+  if (file.text(0, 4) != "PK\x03\x04") return;
+  throw Error("it is a zip archive, as .npz and .xlsx files are; save each array as .npy, or a list as CSV");
+}
+
 const Format& identify(const File& file, const Format* required) {
   if (file.size() == 0) throw Error("it is empty (0 bytes); write or copy it again");
   const Format* found = format_of_contents(file);
   if (found != nullptr && (required == nullptr || required == found)) return *found;
+  refuse_archive(file);
   const Format* expected = required != nullptr ? required : format_of_extension(file.path());
   std::vector<std::string_view> titles;
   for (const Format* format : data_formats()) {

@@ -28,8 +28,9 @@ struct ArrayHeader {
   std::uint64_t length = 0;
   std::uint64_t columns = 0;
   Element element;
-  bool stacked = false;  ///< It has an axis of samples.
-  bool linked = false;   ///< It depends on other files.
+  bool stacked = false;            ///< It has an axis of samples.
+  bool linked = false;             ///< It depends on other files.
+  std::uint32_t linked_stamp = 0;  ///< A hash of the File::stamp() of each of those.
   /// Where its values lie in the file in row-major order, if they do. Otherwise a Decoder reads them.
   std::uint64_t offset = encoded;
 
@@ -83,6 +84,9 @@ std::span<const Format* const> data_formats();
 const Format* format_named(std::string_view name);
 const Format* format_of_extension(const std::filesystem::path& file);
 const Format* format_of_contents(const File& file);
+
+/// Throws if it is a zip archive.
+void refuse_archive(const File& file);
 
 /// The format of a file that must be data, and must be in `required` unless that is null.
 const Format& identify(const File& file, const Format* required = nullptr);

@@ -79,6 +79,13 @@ struct Survey {
   }
 };
 
+/// For a file in which no array can be chosen.
+void refuse_output(hid_t file) {
+  if (!hdf5::integer_attribute(file, "format_version") || !hdf5::text_attributes(file).contains("kind"))
+    return;
+  throw Error("it is a mixtide model or output, not data; keep outputs outside the input folder");
+}
+
 std::string default_name(hid_t file) {
   for (const std::string_view usual : usual_names) {
     std::string name(usual);
@@ -88,6 +95,7 @@ std::string default_name(hid_t file) {
   if (survey.count == 0) throw Error(survey.text());
   if (survey.count == 1) return survey.names.front();
   if (survey.usual_count == 1) return survey.usual;
+  refuse_output(file);
   throw Error(survey.text() + "; choose with --dataset, in which * matches many");
 }
 
@@ -128,6 +136,7 @@ void scan(const File& file, const std::string& dataset, const Format::Found& fou
     if (any) report(wanted, object);
   }
   if (any) return;
+  refuse_output(handle);
   const Survey survey(handle);
   if (survey.count == 0) throw Error(survey.text());
   throw Error(fmt::format("no array matches --dataset {}; {}", dataset, survey.text()));

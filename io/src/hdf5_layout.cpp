@@ -1,6 +1,8 @@
 #include <fmt/format.h>
+#include <xxhash.h>
 
 #include <algorithm>
+#include <climits>
 
 #include "hdf5_dataset.hpp"
 
@@ -49,29 +51,89 @@ fs::path home_of(hid_t dataset) {
   return name_from([&](char* name, std::size_t size) { return H5Fget_name(dataset, name, size); });
 }
 
-/// The library would silently give fill values for the rows of a missing source.
-void require_virtual_sources(hid_t dataset, hid_t creation) {
-  std::size_t count = 0;
-  check(H5Pget_virtual_count(creation, &count));
-  const fs::path home = home_of(dataset);
-  for (std::size_t i = 0; i < count; ++i) {
-    const fs::path source = name_from(
-        [&](char* name, std::size_t size) { return H5Pget_virtual_filename(creation, i, name, size); });
+/// In the names of a virtual dataset's sources, %b stands for the number of a block, and %% for %.
+std::string expand(const std::string& pattern, std::uint64_t block) {
+  std::string name;
+  for (std::size_t i = 0; i < pattern.size(); ++i) {
+    name += pattern[i] == '%' && pattern[++i] == 'b' ? std::to_string(block) : std::string(1, pattern[i]);
+  }
+  return name;
+}
+
+/// Looks where the library does, in the same order.
+std::optional<Handle> open_source(const fs::path& home, const fs::path& source, const std::string& array) {
+  const fs::path relative = source.is_absolute() ? source.filename() : source;
+  const fs::path beside = source == "." ? home : home.parent_path() / relative;
+  for (const fs::path& place : {source.is_absolute() ? source : beside, beside, relative}) {
+    std::error_code ignored;
+    if (!fs::is_regular_file(place, ignored)) continue;
+    const Handle file = open_file(place);
+    if (exists(file, array)) return Handle(H5Dopen2(file, array.c_str(), H5P_DEFAULT));
+  }
+  return std::nullopt;
+}
+
+/// Hashes the stamps of all files that hold a dataset's values. Throws if a virtual dataset lacks a source,
+/// for whose rows the library would silently give fill values.
+class LinkedStamp {
+ public:
+  explicit LinkedStamp(hid_t dataset) { add_dataset(dataset, 0); }
+  std::uint32_t value() const { return hash_; }
+
+ private:
+  static constexpr int deepest = 16;
+
+  void add_file(const fs::path& path) {
+    const std::uint32_t stamp = naming(path, [&] { return File(path).stamp(); });
+    hash_ = XXH32(&stamp, sizeof stamp, hash_);
+  }
+
+  void add_dataset(hid_t dataset, int depth) {
+    if (depth > deepest) {
+      throw Error(fmt::format("its virtual sources form a loop, or nest more than {} deep", deepest));
+    }
+    const fs::path home = home_of(dataset);
+    add_file(home);
+    const Handle creation(H5Dget_create_plist(dataset));
+    for (int i = 0; i < check(H5Pget_external_count(creation)); ++i) {
+      add_raw_file(dataset, creation, static_cast<unsigned>(i));
+    }
+    std::size_t count = 0;
+    if (check(H5Pget_layout(creation)) == H5D_VIRTUAL) check(H5Pget_virtual_count(creation, &count));
+    for (std::size_t i = 0; i < count; ++i) add_sources(home, creation, i, depth);
+  }
+
+  void add_raw_file(hid_t dataset, hid_t creation, unsigned index) {
+    const Handle access(H5Dget_access_plist(dataset));
+    const fs::path prefix =
+        name_from([&](char* name, std::size_t size) { return H5Pget_efile_prefix(access, name, size); });
+    std::array<char, PATH_MAX + 1> name{};
+    check(H5Pget_external(creation, index, PATH_MAX, name.data(), nullptr, nullptr));
+    // One that the array has not grown into need not exist.
+    std::error_code error;
+    if (fs::exists(prefix / name.data(), error) || error) add_file(prefix / name.data());
+  }
+
+  void add_sources(const fs::path& home, hid_t creation, std::size_t index, int depth) {
+    const std::string source = name_from(
+        [&](char* name, std::size_t size) { return H5Pget_virtual_filename(creation, index, name, size); });
     const std::string array = name_from(
-        [&](char* name, std::size_t size) { return H5Pget_virtual_dsetname(creation, i, name, size); });
-    if ((source.string() + array).find('%') != std::string::npos) continue;  // A pattern, not a name.
-    const fs::path relative = source.is_absolute() ? source.filename() : source;
-    const std::array places = {source == "." ? home : source, home.parent_path() / relative, relative};
-    const auto holds_array = [&](const fs::path& place) {
-      std::error_code ignored;
-      return fs::is_regular_file(place, ignored) && exists(open_file(place), array);
-    };
-    if (std::ranges::none_of(places, holds_array)) {
-      throw Error(
-          fmt::format("it is a virtual dataset, and its source {} in {} is missing", array, source.string()));
+        [&](char* name, std::size_t size) { return H5Pget_virtual_dsetname(creation, index, name, size); });
+    // A series ends at its first missing block.
+    const bool series = expand(source + array, 0) != expand(source + array, 1);
+    for (std::uint64_t block = 0; series || block == 0; ++block) {
+      const std::optional<Handle> found = open_source(home, expand(source, block), expand(array, block));
+      if (!found && series) return;
+      if (!found) {
+        throw Error(
+            fmt::format("it is a virtual dataset, and its source {} in {} is missing", array, source));
+      }
+      add_dataset(*found, depth + 1);
     }
   }
-}
+
+  std::uint32_t hash_ = 0;
+};
 
 void read_filters(hid_t creation, Layout& layout) {
   std::vector<std::string> names;
@@ -132,11 +194,11 @@ Layout layout_of(const File& file, hid_t dataset) {
   const Handle creation(H5Dget_create_plist(dataset));
   const H5D_layout_t storage = check(H5Pget_layout(creation));
   header.linked = header.linked || storage == H5D_VIRTUAL || check(H5Pget_external_count(creation)) > 0;
+  if (header.linked) header.linked_stamp = LinkedStamp(dataset).value();
   if (storage == H5D_CHUNKED) {
     read_chunking(creation, H5Tget_size(type), layout);
     return layout;
   }
-  if (storage == H5D_VIRTUAL) require_virtual_sources(dataset, creation);
   // The offset of a dataset that was never written means nothing, so its size is asked first.
   if (storage == H5D_CONTIGUOUS && element->kind != Element::Kind::other &&
       H5Dget_storage_size(dataset) == header.rows() * header.row_bytes() && !header.linked) {

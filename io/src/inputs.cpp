@@ -33,6 +33,7 @@ struct Entry {
   std::uint32_t file = 0;
   std::uint32_t name = 0;
   std::uint32_t stamp = 0;
+  std::uint32_t linked_stamp = 0;
   std::uint32_t first_sample = 0;
   std::uint32_t stored_samples = 0;
   std::uint16_t columns = 0;
@@ -136,7 +137,7 @@ class FileInputs final : public Inputs {
     const auto mix = [&](auto bytes) { hash = XXH3_64bits_withSeed(bytes.data(), bytes.size(), hash); };
     for (std::size_t number = 0; number < entries_.size(); ++number) {
       const Entry& entry = entries_[number];
-      const std::array<std::uint64_t, 4> figures{entry.stamp, entry.first_sample,
+      const std::array<std::uint64_t, 5> figures{entry.stamp, entry.linked_stamp, entry.first_sample,
                                                  catalog_.entry_samples(number).size(),
                                                  catalog_.sample_length(number)};
       mix(files_.name(entry.file));
@@ -191,8 +192,10 @@ class FileInputs final : public Inputs {
       ranks.share(findings);
       findings =
           read_headers(context, HeaderScan(spec_, files_, retries_, std::move(findings)), shard, clock);
-      if (spec_.bad_samples == BadSamples::skip) check_rows(context, files_, retries_, needs(), findings);
-      cache.save(shard.first, findings);
+      const auto save = [&] { cache.save(shard.first, findings); };
+      if (spec_.bad_samples == BadSamples::skip)
+        check_rows(context, files_, retries_, needs(), findings, save);
+      save();
       for (std::size_t array = 0; array < findings.arrays.size(); ++array) add(context, findings, array);
       make_room(context, findings);
     }
@@ -229,6 +232,7 @@ class FileInputs final : public Inputs {
                       .file = array.file,
                       .name = names_.add_unless_last(findings.names[number]),
                       .stamp = array.stamp,
+                      .linked_stamp = header.linked_stamp,
                       .stored_samples = static_cast<std::uint32_t>(header.samples),
                       .columns = static_cast<std::uint16_t>(header.columns),
                       .element = header.element,
@@ -344,6 +348,7 @@ class FileInputs final : public Inputs {
              .columns = catalog_.columns(),
              .element = entry.element,
              .stacked = entry.stacked,
+             .linked_stamp = entry.linked_stamp,
              .offset = entry.offset}};
   }
 

@@ -29,6 +29,8 @@ constexpr std::uint64_t round_bytes_per_rank = 256 << 20;
 constexpr std::uint64_t piece_samples = 256;
 constexpr std::uint64_t round_samples = 1 << 15;
 
+constexpr double seconds_between_saves = 30;
+
 /// What one thread reads at a time.
 struct Piece {
   std::uint64_t array = 0;
@@ -53,7 +55,8 @@ class Rounds {
     std::uint64_t samples = 0;
     while (array_ < arrays_.size() && cost_ < ranks_ * round_bytes_per_rank && samples < round_samples) {
       const ArrayHeader& header = arrays_[array_].header;
-      if (arrays_[array_].checked || row_ == header.rows()) {
+      row_ = std::max(row_, arrays_[array_].checked_rows);
+      if (row_ == header.rows()) {
         ++array_;
         row_ = 0;
         continue;
@@ -77,6 +80,7 @@ class Rounds {
     };
     return {boundary(rank), boundary(rank + 1)};
   }
+  std::span<const Piece> pieces() const { return pieces_; }
   std::uint64_t rows_dealt() const { return rows_dealt_; }
 
  private:
@@ -190,16 +194,46 @@ Flaws check_pieces(engine::Context& context, std::span<const Piece> pieces, std:
   return all;
 }
 
+engine::Budget::Plan plan_check(engine::Context& context, const engine::Needs& needs) {
+  try {
+    return context.budget().plan(needs, context.job().runtime.threads());
+  } catch (const Error& error) {
+    throw Error(
+        fmt::format("{} That is for the check of --on-error skip alone, and the work after it may need "
+                    "more; --dry-run with a larger --memory shows that plan without reading rows.",
+                    error.what()));
+  }
+}
+
+/// Enters what the ranks have found in one round.
+void record(std::span<const Piece> pieces, std::vector<Flaws> by_rank, Findings& findings) {
+  Flaws fresh;
+  for (Flaws& flaws : by_rank) {
+    for (Findings::Flaw& flaw : flaws) {
+      // Several pieces may find fault with one sample; the first has the say.
+      const std::span<const Findings::Flaw> before =
+          !fresh.empty() && fresh.back().array == flaw.array ? fresh : findings.flaws_of(flaw.array);
+      if (before.empty() || before.back().samples.end <= flaw.samples.first) fresh.push_back(std::move(flaw));
+    }
+  }
+  const auto middle = findings.flaws.insert(findings.flaws.end(), fresh.begin(), fresh.end());
+  std::ranges::inplace_merge(findings.flaws, middle, {}, &Findings::Flaw::array);
+  for (const Piece& piece : pieces) {
+    findings.arrays[piece.array].checked_rows = piece.rows.end;
+    findings.arrays[piece.array].cached = false;
+  }
+}
+
 }  // namespace
 
 void check_rows(engine::Context& context, const FileList& files, Retries& retries, engine::Needs held,
-                Findings& findings) {
+                Findings& findings, const std::function<void()>& save) {
   engine::Communicator& ranks = context.ranks();
   std::uint64_t rows = 0;
   engine::Need decoding;
   for (const Findings::Array& array : findings.arrays) {
-    if (array.checked || array.header.rows() == 0) continue;
-    rows += array.header.rows();
+    if (array.unchecked_rows() == 0) continue;
+    rows += array.unchecked_rows();
     if (array.header.decoding_bytes() <= decoding.bytes_per_thread) continue;
     decoding = {"decoding of " + files.path(array.file).string(), 0, array.header.decoding_bytes()};
   }
@@ -207,37 +241,32 @@ void check_rows(engine::Context& context, const FileList& files, Retries& retrie
   held.push_back(decoding);
   held.push_back({"checking of rows", 0, buffer_bytes + stack_bytes});
   engine::Budget::Plan plan;
-  ranks.together([&] { plan = context.budget().plan(held, context.job().runtime.threads()); });
+  ranks.together([&] { plan = plan_check(context, held); });
 
   WindowCache windows;
   std::deque<Checker> checkers;
   while (checkers.size() < plan.threads) checkers.emplace_back(files, findings, windows, retries);
-  const auto earlier = static_cast<std::ptrdiff_t>(findings.flaws.size());
   const engine::Stopwatch clock;
+  double saved = 0;
   bool lengthy = false;
   for (Rounds rounds(findings, static_cast<std::uint64_t>(ranks.size())); rounds.next();) {
     Flaws mine;
-    ranks.together([&] {
-      mine = check_pieces(context, rounds.share(static_cast<std::uint64_t>(ranks.rank())), checkers);
-    });
-    for (Flaws& theirs : ranks.gather(std::move(mine))) {
-      for (Findings::Flaw& flaw : theirs) {
-        // Several pieces may find fault with one sample; the first has the say.
-        const bool repeated = std::ssize(findings.flaws) > earlier &&
-                              findings.flaws.back().array == flaw.array &&
-                              flaw.samples.first < findings.flaws.back().samples.end;
-        if (!repeated) findings.flaws.push_back(std::move(flaw));
-      }
+    try {
+      ranks.together([&] {
+        mine = check_pieces(context, rounds.share(static_cast<std::uint64_t>(ranks.rank())), checkers);
+      });
+    } catch (const Error&) {
+      save();
+      throw;
     }
+    record(rounds.pieces(), ranks.gather(std::move(mine)), findings);
     require_catalog_fits(context, findings.bytes());
+    if (clock.seconds() >= saved + seconds_between_saves) {
+      save();
+      saved = clock.seconds();
+    }
     lengthy = lengthy || rounds.rows_dealt() < rows;
     if (lengthy) context.progress({"check", "rows", rounds.rows_dealt(), rows, clock.seconds()});
-  }
-  std::ranges::inplace_merge(findings.flaws, findings.flaws.begin() + earlier, {}, &Findings::Flaw::array);
-  for (Findings::Array& array : findings.arrays) {
-    if (array.checked || array.header.rows() == 0) continue;
-    array.checked = true;
-    array.cached = false;
   }
 }
 

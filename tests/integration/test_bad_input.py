@@ -53,6 +53,22 @@ def test_a_bad_file(fault, ranks):
     refusal(TRAIN, *parts, ranks=ranks)
 
 
+def test_common_mistakes_are_named():
+    np.savez("rows.npz", blobs(9))
+    Path("zips.txt").write_text("rows.npz\n")
+    for name in ["rows.npz", "zips.txt"]:
+        refusal(f"scan {name}", "rows.npz", "zip archive", ".npy")
+    Path("stems.txt").write_text("data/000\n")
+    refusal("scan stems.txt --extension h5", "data/000h5", "write .h5")
+    Path("feats.scp").write_text("utt1 data/000.h5\n")
+    refusal("scan feats.scp", "line 1", "a key before the path", '"label path"')
+    Path("feats.scp").write_text("label path\nutt1 data/000.h5\n")
+    assert figures("scan feats.scp")["rows"] == 3000
+    figures("gmm data -k 2 --iterations 1 -o data/model.h5")
+    for options in ["", "--dataset array"]:
+        refusal(f"scan data {options}", "data/model.h5", "mixtide model", "outside the input folder")
+
+
 def test_the_message_survives_the_launchers_own_timing():
     spoil(np.nan)
     refusal(TRAIN, LAST, ranks=2, env={"OMPI_MCA_odls_base_sigkill_timeout": "1"})

@@ -6,6 +6,7 @@ import json
 import os
 import re
 import shutil
+import signal
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -13,7 +14,20 @@ from pathlib import Path
 import h5py
 import numpy as np
 import pytest
-from harness import BUILD, MIB, figures, finish, measured, read, refusal, run, started, succeed, write
+from harness import (
+    BUILD,
+    MIB,
+    figures,
+    finish,
+    measured,
+    read,
+    refusal,
+    run,
+    sparse_array,
+    started,
+    succeed,
+    write,
+)
 
 CACHE = Path("cache/mixtide/catalog")
 TRAIN = "gmm -k 3 --iterations 2 --kmeans-iterations 2"
@@ -256,3 +270,78 @@ def test_the_check_fits_in_memory_and_is_shared_and_remembered():
     found = figures(line)
     assert found["skipped"] == 1
     assert found["bytes_read"] < MIB
+
+
+def test_a_stopped_check_goes_on_within_a_file():
+    sparse_array("shaky.npy", (40, 20_000, 64), "<f8")
+    values = np.load("shaky.npy", mmap_mode="r+")
+    values[[3, 26, 26, 35], [5, 7, 19_999, 9], 0] = np.nan  # The first 256 MiB end within sample 26.
+    values.flush()
+    settle()
+    line = "scan shaky.npy --on-error skip --threads 1 --scratch local --json"
+    with started(line, wrapper=flaky(1200, 4)) as job:
+        assert any("flaky: failed" in text for text in job.stderr)
+        job.send_signal(signal.SIGTERM)
+        assert finish(job).status == 75
+    result = succeed(line)
+    assert 100 * MIB < json.loads(result.out)["bytes_read"] < 150 * MIB
+    assert re.findall(r"npy\[(\d+)\]: row (\d+)", result.err) == [("3", "5"), ("26", "7"), ("35", "9")]
+
+
+def test_a_refusal_of_the_check_says_that_the_work_may_need_more():
+    write("data.h5", rows(0, 5000, 20))
+    line = "gmm data.h5 -k 2048 -o model.h5 --on-error skip --memory"
+    refusal(f"{line} 16M", "the check of --on-error skip alone", "--dry-run")
+    needed = re.search(r"--memory (\d+M) or more", refusal(f"{line} 16M --dry-run"))[1]
+    succeed(f"{line} {needed} --dry-run")
+    succeed(f"{line} {needed} --iterations 1 --kmeans-iterations 1")
+
+
+@pytest.mark.parametrize("link", ["external", "virtual", "nested", "series", "raw"])
+def test_a_checkpoint_notices_a_change_behind_a_link(link):
+    values = rows(0, 4000)
+    source = Path("in/src0.h5")
+    write(source, values)
+    with h5py.File("in/middle.h5", "w") as file:
+        file["array"] = h5py.ExternalLink(source.name, "array")
+    with h5py.File("in/link.h5", "w") as file:
+        if link == "external":
+            file["data"] = h5py.ExternalLink(source.name, "array")
+        elif link == "raw":
+            source = Path("in/raw.bin")
+            source.touch()
+            file.create_dataset("data", data=values, external=[(source, 0, values.nbytes)])
+        elif link == "series":
+            space = h5py.h5s.create_simple(values.shape, (h5py.h5s.UNLIMITED, 3))
+            space.select_hyperslab((0, 0), (h5py.h5s.UNLIMITED, 1), values.shape, values.shape)
+            creation = h5py.h5p.create(h5py.h5p.DATASET_CREATE)
+            creation.set_virtual(space, b"src%b.h5", b"array", h5py.h5s.create_simple(values.shape))
+            h5py.h5d.create(file.id, b"data", h5py.h5t.NATIVE_DOUBLE, space, dcpl=creation)
+        else:
+            layout = h5py.VirtualLayout(values.shape, "f8")
+            layout[:] = h5py.VirtualSource(
+                "middle.h5" if link == "nested" else source.name, "array", values.shape
+            )
+            file.create_virtual_dataset("data", layout)
+    line = "gmm in/link.h5 -k 32 --tolerance 0 --iterations 9999 -o model.h5 --time-limit"
+    for seconds in [0.5, 1, 2, 4, 8]:
+        assert run(f"{line} {seconds}").status == 75
+        if list(Path().glob("model.h5.checkpoint*")):
+            break
+    assert run(f"{line} {seconds}").status == 75
+    if link == "raw":
+        (values + 1).tofile(source)
+    else:
+        write(source, values + 1)
+    result = run(f"{line} 8")
+    assert result.status == 2
+    assert "sizes or times" in result.err
+
+
+@pytest.mark.parametrize(("source", "cause"), [("gone.h5", "in gone.h5 is missing"), (".", "form a loop")])
+def test_a_virtual_dataset_without_real_sources_is_refused(source, cause):
+    layout = h5py.VirtualLayout((4, 3), "f8")
+    layout[:] = h5py.VirtualSource(source, "data", (4, 3))
+    with h5py.File("link.h5", "w") as file:
+        file.create_virtual_dataset("data", layout)
+    refusal("scan link.h5", "link.h5", cause)
