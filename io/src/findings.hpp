@@ -40,8 +40,8 @@ struct Findings {
   std::vector<Flaw> flaws;  ///< In order, and without overlaps.
 
   std::span<const Flaw> flaws_of(std::uint64_t array) const {
-    const auto found = std::ranges::equal_range(flaws, array, {}, &Flaw::array);
-    return {found.begin(), found.end()};
+    return {std::ranges::lower_bound(flaws, array, {}, &Flaw::array),
+            std::ranges::upper_bound(flaws, array, {}, &Flaw::array)};
   }
 
   void append(const Findings& other, engine::Range their_arrays) {
