@@ -1,6 +1,7 @@
 #include "call.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <mixtide/engine/stall.hpp>
 
@@ -144,6 +145,13 @@ void Call::announce_plan(engine::Context& context) {
   const std::uint64_t wanted = max_over(context.ranks(), resources_.runtime().threads());
   const std::uint64_t lost = max_over(context.ranks(), resources_.runtime().threads() - dataset_->threads());
   resources_.warn_if_pinned(context, dataset_->threads());
+  if (report_.device == "gpu") {
+    const std::set<std::string> models = resources_.devices().card_models(context.ranks());
+    processors_ = fmt::to_string(fmt::join(models, " and "));
+    if (models.size() > 1)
+      context.warn(fmt::format("the cards differ ({}), so the last bits of the result may vary between runs",
+                               processors_));
+  }
   if (lost > 0) {
     context.note(fmt::format("Memory allows only {} of {}; a larger --memory would be faster.", wanted - lost,
                              counted(wanted, "thread")));

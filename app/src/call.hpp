@@ -42,6 +42,8 @@ class Call {
   /// For stages.
   const Data& data() const { return *data_; }
   const algorithms::Device& device() const { return *device_; }
+  /// "the CPU", or the models of the cards.
+  const std::string& processors() const { return processors_; }
   engine::Dataset& dataset() { return *dataset_; }
   algorithms::Workspace workspace(engine::Context& context) { return {context, *dataset_, *kernels_}; }
   /// RunOptions::output, on the first rank.
@@ -62,6 +64,7 @@ class Call {
   engine::Communicator ranks_;
   engine::Graph graph_;
   Report report_;
+  std::string processors_ = "the CPU";
   Outputs outputs_;
   // Each of these outlives the next.
   std::unique_ptr<algorithms::Device> device_;

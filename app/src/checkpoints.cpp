@@ -35,9 +35,11 @@ engine::Need Checkpoints::need(const algorithms::Workload& workload) {
                              3 * rows * (workload.columns + 1) * sizeof(double)};
 }
 
-Checkpoints::Checkpoints(const RunOptions& run, Provenance identity, std::size_t iterations, bool is_root)
+Checkpoints::Checkpoints(const RunOptions& run, Provenance identity, std::size_t iterations,
+                         std::string arithmetic, bool is_root)
     : run_(run),
       iterations_(iterations),
+      arithmetic_(std::move(arithmetic)),
       is_root_(is_root),
       files_(run.output),
       journal_(interval_of(run.checkpoint), [this](engine::Context& context) { save_or_warn(context); }) {
@@ -56,8 +58,15 @@ bool Checkpoints::resume(engine::Context& context) {
     std::size_t iterations = 0;
     archive(identity);
     require_identity(identity);
-    archive(iterations, snapshot_, journal_);
+    std::string arithmetic;
+    archive(iterations, arithmetic, snapshot_, journal_);
     adopt_iterations(iterations);
+    if (arithmetic != arithmetic_) {
+      context.warn(
+          fmt::format("the checkpoint is from {}, and this is {}. The model's last "
+                      "bits may differ from an unbroken run's.",
+                      arithmetic, arithmetic_));
+    }
   }
   begun_ = true;
   return !bytes.empty();
@@ -101,7 +110,9 @@ void Checkpoints::begin_step(engine::Context& context) {
 }
 
 void Checkpoints::save() {
-  files_.save([this](engine::Archive& archive) { archive(identity_, iterations_, snapshot_, journal_); });
+  files_.save([this](engine::Archive& archive) {
+    archive(identity_, iterations_, arithmetic_, snapshot_, journal_);
+  });
 }
 
 void Checkpoints::save_or_warn(const engine::Context& context) {

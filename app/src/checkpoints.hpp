@@ -28,8 +28,10 @@ class Checkpoints {
  public:
   static engine::Need need(const algorithms::Workload& workload);
 
-  /// `identity` names all that decides the model, except the limit on `iterations`.
-  Checkpoints(const RunOptions& run, Provenance identity, std::size_t iterations, bool is_root);
+  /// `identity` names all that decides the model, except the limit on `iterations` and what decides only
+  /// its last bits: the `arithmetic`, which is the release and the model of processor.
+  Checkpoints(const RunOptions& run, Provenance identity, std::size_t iterations, std::string arithmetic,
+              bool is_root);
 
   /// Collective, first. Loads snapshot() and the journal on all ranks, and returns true, if there is a
   /// checkpoint. Throws UsageError if it is for another identity.
@@ -58,6 +60,7 @@ class Checkpoints {
   const RunOptions& run_;
   std::vector<std::string> identity_;  ///< Names and values in turns.
   std::size_t iterations_;
+  std::string arithmetic_;
   bool is_root_;
   CheckpointFiles files_;
   Snapshot snapshot_;

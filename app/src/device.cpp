@@ -48,4 +48,15 @@ std::vector<GpuPlan> Devices::plans(engine::Communicator& ranks) const {
   return plans;
 }
 
+std::set<std::string> Devices::card_models(engine::Communicator& ranks) const {
+  std::vector<std::string> mine;
+  for (const gpu::CardPlan& card : gpus_->plans()) {
+    const std::size_t name = card.card.find('(') + 1;  // "GPU 0 (its model)".
+    mine.push_back(card.card.substr(name, card.card.size() - name - 1));
+  }
+  std::set<std::string> models;
+  for (const auto& names : ranks.gather(mine)) models.insert(names.begin(), names.end());
+  return models;
+}
+
 }  // namespace mixtide::app

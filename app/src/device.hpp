@@ -3,6 +3,8 @@
 #include <memory>
 #include <mutex>
 #include <optional>
+#include <set>
+#include <string>
 #include <vector>
 
 #include <mixtide/algorithms/kernels.hpp>
@@ -27,6 +29,8 @@ class Devices {
                                              const std::optional<algorithms::Workload>& workload, bool cache);
   /// Collective, once a GPU device is bound. What the first rank holds on each of its cards.
   std::vector<GpuPlan> plans(engine::Communicator& ranks) const;
+  /// Collective, likewise. The models of all ranks' cards.
+  std::set<std::string> card_models(engine::Communicator& ranks) const;
 
  private:
   gpu::Gpus* open(engine::Context& context);

@@ -93,7 +93,9 @@ class Training {
 
   void begin(engine::Context& context) {
     if (context.ranks().sum(may_checkpoint_ && context.ranks().is_root() ? 1 : 0) > 0) {
-      checkpoints_.emplace(run_, identity(), iterations_, context.ranks().is_root());
+      checkpoints_.emplace(run_, identity(), iterations_,
+                           fmt::format("mixtide {} on {}", version(), call_.processors()),
+                           context.ranks().is_root());
       if (checkpoints_->resume(context)) restore(context, checkpoints_->snapshot());
     }
     if (!trainer_) columns_ = summarise_columns(workspace(context));
@@ -175,9 +177,13 @@ class Training {
   }
 
   void save_at_stop(const Stopped& stopped) {
-    if (!checkpoints_ || !checkpoints_->save_at_exit()) return;
-    throw Stopped(fmt::format("{}. Run the same command again to go on from {}.", stopped.what(),
-                              checkpoints_->name()));
+    try {
+      if (!checkpoints_ || !checkpoints_->save_at_exit()) return;
+    } catch (const Error& error) {
+      throw Error(fmt::format("{}, and the latest work is not saved: {}", stopped.what(), error.what()));
+    }
+    throw Stopped(fmt::format("{}. Run the same command again{} to go on from {}.", stopped.what(),
+                              run_.checkpoint.fresh ? ", but without --fresh," : "", checkpoints_->name()));
   }
 
   void save(const engine::Context& context) {

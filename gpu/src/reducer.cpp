@@ -98,7 +98,8 @@ void Reducer::await(engine::Communicator& ranks, const std::function<bool()>& re
   for (auto waited = interval;; waited += interval) {
     const bool done = poll(ready, interval, Manner::eager);
     if (!done && waited >= patience_) {
-      throw Error(fmt::format(
+      // Like a stall, it may well not happen again, so the job is one to resume.
+      throw Stopped(fmt::format(
           "NCCL did not answer in {:g} s. NCCL_DEBUG=WARN shows why; MIXTIDE_NCCL=off does without it",
           std::chrono::duration<double>(patience_).count()));
     }

@@ -129,6 +129,10 @@ def test_without_a_whole_checkpoint_the_user_decides():
     refusal(ENDLESS, "damaged", "--fresh")
 
 
+def test_the_advice_after_a_stop_keeps_the_work():
+    assert "again, but without --fresh, to go on" in run(f"{ENDLESS} --fresh --time-limit 2s").err
+
+
 def test_never_means_never():
     interrupt(f"{ENDLESS} --checkpoint-every never")
     assert os.listdir() == ["rows.npy"]

@@ -285,6 +285,40 @@ TEST(GpuCleanUp, AfterBadDataOrACancellation) {
   EXPECT_EQ(em(session, data).model, expected);
 }
 
+TEST(GpuSession, ResumesFromPausedPassesOnOtherCards) {
+  const Synthetic data = blobs(21);
+  const ScratchFolder folder;
+  write_npy(folder / "rows.npy", {{data.rows.rows, columns}, data.rows.values});
+  const Input input{Files{{folder / "rows.npy"}}};
+  const GmmModel expected = open(Host(1)).train_gmm(input, from_scratch).model;
+
+  // Every pass pauses after its first batch, and each run ends after a few of those.
+  struct Canceller : Observer {
+    void message(Severity /*severity*/, std::string_view text) override {
+      if (text == "checkpoint saved" && ++saves == 7) source.request_stop();
+    }
+    int saves = 0;
+    std::stop_source source;
+  };
+  std::optional<Trained<GmmModel>> trained;
+  int runs = 0;
+  for (; !trained && runs < 100; ++runs) {
+    Host host(1 + runs % 3);
+    Canceller canceller;
+    const RunOptions run{.observer = &canceller,
+                         .stop = canceller.source.get_token(),
+                         .output = folder / "model.h5",
+                         .checkpoint = {.seconds = 1e-9}};
+    try {
+      trained = open(host).train_gmm(input, from_scratch, run);
+    } catch (const Stopped&) {
+      expect_clean(host);
+    }
+  }
+  EXPECT_GT(runs, 3);
+  EXPECT_TRUE(trained && trained->model == expected);
+}
+
 TEST(GpuCleanUp, AfterACardIsLost) {
   const Synthetic data = blobs(8);
   Host host(2);
