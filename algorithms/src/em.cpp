@@ -17,36 +17,26 @@ void Em::iterate(const Workspace& work) {
   const engine::Pass pass{fmt::format("EM {}/{}", number, options_.iterations),
                           options_.iterations - number + 1};
   const SumLayout layout{model_.means.rows, model_.means.columns, Moments::second};
-  engine::Communicator& ranks = work.context.ranks();
 
   engine::ExactSums sums;
   GmmModel next;
   const auto step = [&](std::span<const std::uint32_t> careful) {
     sums = engine::ExactSums();  // Two would not fit the plan.
     sums = sum_pass(work, pass, [&] { return work.kernels.mixture_sums(model_, layout.moments, careful); });
-    if (ranks.is_root()) next = maximise(model_, sums, options_.update, rule_);
+    next = maximise(model_, sums, options_.update, rule_);
   };
   step({});
-  std::vector<std::uint32_t> unresolved;
-  if (ranks.is_root()) unresolved = unresolved_components(model_, next, sums, options_.precision);
-  ranks.share(unresolved);
+  const auto unresolved = unresolved_components(model_, next, sums, options_.precision);
   if (!unresolved.empty()) {
     work.context.detail(
         fmt::format("{}: again, with exact moments for {} component(s)", pass.label, unresolved.size()));
     step(unresolved);
   }
 
-  std::size_t moved = 0;
-  if (ranks.is_root()) {
-    model_ = std::move(next);
-    if (options_.starved == Starved::reseed) {
-      moved = reseed_starved(model_, sums, options_.update, rule_, random_.stream(number));
-    }
-  }
-  ranks.share(moved);
-  for (std::vector<double>* values : {&model_.weights, &model_.means.values, &model_.covariances.values}) {
-    ranks.broadcast(std::as_writable_bytes(std::span(*values)));
-  }
+  model_ = std::move(next);
+  const bool reseeds = options_.starved == Starved::reseed;
+  const std::size_t moved =
+      reseeds ? reseed_starved(model_, sums, options_.update, rule_, random_.stream(number)) : 0;
 
   starved_ = 0;
   for (std::size_t k = 0; k < layout.components; ++k)

@@ -17,7 +17,6 @@ void Lloyd::iterate(const Workspace& work) {
   const engine::Pass pass{fmt::format("k-means {}/{}", number, settings_.iterations),
                           settings_.iterations - number + 1};
   const SumLayout layout{centres_.rows, centres_.columns, Moments::first};
-  engine::Communicator& ranks = work.context.ranks();
 
   std::vector<std::size_t> empty;
   double inertia = 0;
@@ -28,11 +27,10 @@ void Lloyd::iterate(const Workspace& work) {
     for (std::size_t k = 0; k < centres_.rows; ++k) {
       const double count = sums[layout.count(k)];
       if (count == 0) empty.push_back(k);
-      if (count == 0 || !ranks.is_root()) continue;
-      for (std::size_t d = 0; d < centres_.columns; ++d) centres_(k, d) += sums[layout.first(k, d)] / count;
+      for (std::size_t d = 0; count > 0 && d < centres_.columns; ++d)
+        centres_(k, d) += sums[layout.first(k, d)] / count;
     }
   }
-  ranks.broadcast(std::as_writable_bytes(std::span(centres_.values)));
 
   const bool reseeds = !empty.empty() && inertia > 0 && settings_.starved == Starved::reseed;
   const std::size_t moved = reseeds ? reseed(work, empty) : 0;

@@ -7,7 +7,8 @@
 #include <mixtide/algorithms/columns.hpp>
 #include <mixtide/engine/random.hpp>
 
-/// From sums to a diagonal mixture, on one rank.
+/// From sums to a diagonal mixture. Every rank does this for itself, so it may use only operations that IEEE
+/// 754 defines to the last bit.
 namespace mixtide::algorithms {
 
 /// A component with less than this many rows' worth of posteriors is starved.

@@ -14,6 +14,7 @@ int main(int argc, char** argv) {
   // memory.
   mallopt(M_ARENA_MAX, 2);
   mallopt(M_MMAP_THRESHOLD, 2 << 20);
+  mallopt(M_TRIM_THRESHOLD, 4 << 20);  // Or each pass of a small model would fault its buffers in again.
   mixtide::io::skip_hdf5_shutdown();
   try {
     const mixtide::cli::StopSignals signals;
