@@ -12,18 +12,17 @@ MIB = 1 << 20
 # Measured; docs/scaling.md says how.
 COLUMNS = 60
 COMPONENTS = 2048
-CORE_ROWS_PER_SECOND = 86e3
+CORE_ROWS_PER_SECOND = 110e3
 CORE_READ_BYTES_PER_SECOND = 0.37 * GB
 PASS_OVER_IDEAL = 1.03
 RANK_BYTES = 78 * MIB
 THREAD_BYTES = 5.7 * MIB
 FILE_BYTES = 139
 
-# An iteration adds four 8-byte words for each sum, up a binary tree and down again, and then sends the new
-# model down it. Each step waits for the one before, for every piece and every small agreement. The number of
-# steps is an estimate.
+# An iteration adds four 8-byte words for each sum, up a binary tree and down again. Each step waits for the
+# one before, for every piece and every small agreement. The number of steps is an estimate.
 SUM_BYTES = 8 * COMPONENTS * (2 * COLUMNS + 1)
-BYTES_PER_LEVEL = (2 * 4 + 1) * SUM_BYTES
+BYTES_PER_LEVEL = 2 * 4 * SUM_BYTES
 STEPS_PER_LEVEL = 100
 
 
