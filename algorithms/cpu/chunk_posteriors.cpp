@@ -157,7 +157,7 @@ void ChunkPosteriors<T>::assign(std::int32_t* assignments) {
 }
 
 template <class T>
-void ChunkPosteriors<T>::keep_survivors() requires is_sparse<T> {
+void ChunkPosteriors<T>::keep_survivors() {
   const std::size_t padded_rows = round_up(rows_, row_step);
   const std::size_t slots = mixture_.slots();
   const T* best = best_.data();
@@ -176,7 +176,7 @@ void ChunkPosteriors<T>::keep_survivors() requires is_sparse<T> {
   }
 
   std::fill(values + count, values + round_up(count, 16), T(0));
-  table_.sparse.exponentiate(values, round_up(count, 16));
+  if constexpr (is_sparse<T>) table_.sparse.exponentiate(values, round_up(count, 16));
   std::fill_n(totals, rows_, T(0));
   for (std::size_t i = 0; i < count; ++i) totals[chosen[i]] += values[i];
   T inverses[max_chunk_rows];

@@ -54,7 +54,7 @@ class ChunkPosteriors {
   void score_far(const engine::Block& rows, std::size_t row);
   void set_thresholds(T below_best);
   void assign(std::int32_t* assignments);
-  void keep_survivors() requires is_sparse<T>;
+  void keep_survivors();  ///< If sparse.
 
   const Routines& table_;
   const MixtureRoutines<T>& routines_;

@@ -358,7 +358,7 @@ TEST(GpuChoice, AutoTakesTheCardsThatWork) {
   EXPECT_THAT(automatic(nullptr), ElementsAre("cpu0"));
   EXPECT_THAT(automatic(Host(0).driver()), ElementsAre("cpu0"));
   Host host(2);
-  EXPECT_THAT(automatic(host.driver()), ElementsAre("gpu2"));
+  EXPECT_THAT(automatic(host.driver()), ElementsAre("gpu2", HasSubstr("cards differ (Fake 0 and Fake 1)")));
   host.set_fault(0, Fault::unusable);
   EXPECT_THAT(automatic(host.driver()), ElementsAre("gpu1", HasSubstr("Fake 0")));
   host.set_fault(1, Fault::unusable);
