@@ -35,7 +35,7 @@ engine::Need Checkpoints::need(const algorithms::Workload& workload) {
                              3 * rows * (workload.columns + 1) * sizeof(double)};
 }
 
-Checkpoints::Checkpoints(const RunOptions& run, Provenance identity, std::size_t iterations,
+Checkpoints::Checkpoints(const RunOptions& run, const Provenance& identity, std::size_t iterations,
                          std::string arithmetic, bool is_root)
     : run_(run),
       iterations_(iterations),
@@ -43,7 +43,7 @@ Checkpoints::Checkpoints(const RunOptions& run, Provenance identity, std::size_t
       is_root_(is_root),
       files_(run.output),
       journal_(interval_of(run.checkpoint), [this](engine::Context& context) { save_or_warn(context); }) {
-  for (auto& [name, value] : identity) identity_.insert(identity_.end(), {name, std::move(value)});
+  for (const auto& [name, value] : identity) identity_.insert(identity_.end(), {name, value});
 }
 
 bool Checkpoints::resume(engine::Context& context) {

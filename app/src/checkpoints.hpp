@@ -30,8 +30,8 @@ class Checkpoints {
 
   /// `identity` names all that decides the model, except the limit on `iterations` and what decides only
   /// its last bits: the `arithmetic`, which is the release and the model of processor.
-  Checkpoints(const RunOptions& run, Provenance identity, std::size_t iterations, std::string arithmetic,
-              bool is_root);
+  Checkpoints(const RunOptions& run, const Provenance& identity, std::size_t iterations,
+              std::string arithmetic, bool is_root);
 
   /// Collective, first. Loads snapshot() and the journal on all ranks, and returns true, if there is a
   /// checkpoint. Throws UsageError if it is for another identity.
