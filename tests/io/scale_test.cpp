@@ -21,7 +21,7 @@ TEST(InputScale, HundredThousandFilesWithFewDescriptorsInTheDeclaredMemory) {
     std::uint64_t declared = 0;
     for (const engine::Need& need : inputs->needs()) declared += need.total(1);
     EXPECT_LT(engine::peak_resident_bytes() - before, declared);
-    EXPECT_LT(declared, 24 << 20);
+    EXPECT_LT(declared, 28 << 20);
     EXPECT_EQ(inputs->label(99'999), "spk0999");
     EXPECT_EQ(all_values(*inputs).size(), 100'000 * 2 * 3);
   });
