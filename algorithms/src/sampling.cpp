@@ -134,7 +134,8 @@ void oversample(const Workspace& work, const engine::Pass& pass, Matrix& centres
   std::iota(order.begin(), order.end(), 0);
   const auto values = [&](std::size_t i) { return rows.row(i); };
   std::ranges::stable_sort(order, std::ranges::lexicographical_compare, values);
-  order.erase(std::ranges::unique(order, std::ranges::equal, values).begin(), order.end());
+  const auto equal = [&](std::size_t i, std::size_t j) { return std::ranges::equal(values(i), values(j)); };
+  order.erase(std::unique(order.begin(), order.end(), equal), order.end());
   std::ranges::sort(order);
   centres.values.reserve((centres.rows + order.size()) * centres.columns);
   for (const std::size_t i : order) append_row(centres, rows.row(i));
