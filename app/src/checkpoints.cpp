@@ -28,11 +28,14 @@ void Snapshot::transfer(engine::Archive& archive) {
 engine::Need Checkpoints::need(const algorithms::Workload& workload) {
   // A paused pass holds its sums so far, their record and that of an earlier pass. Saving copies the records
   // and the snapshot, which is a trainer and the best model. A growing buffer is briefly there twice.
-  const std::size_t components = std::max(workload.components, workload.clusters);
-  const algorithms::SumLayout layout{components, workload.columns, algorithms::Moments::second};
-  const std::size_t rows = std::max(workload.centres, 2 * components) + 2 * components;
-  return {"checkpoints", 4 * layout.size() * engine::ExactSums::bytes_per_sum +
-                             3 * rows * (workload.columns + 1) * sizeof(double)};
+  const bool mixture = workload.components > 0;
+  const algorithms::SumLayout layout{std::max(workload.components, workload.clusters), workload.columns,
+                                     mixture ? algorithms::Moments::second : algorithms::Moments::first};
+  const std::size_t row_bytes = (workload.columns + 1) * sizeof(double);
+  const std::size_t model_bytes = (mixture ? 4 : 1) * layout.components * row_bytes;
+  const std::size_t iterating = 4 * layout.size() * engine::ExactSums::bytes_per_sum;
+  const std::size_t seeding = 3 * workload.centres * row_bytes;
+  return {"checkpoints", 3 * model_bytes + std::max(iterating, seeding)};
 }
 
 Checkpoints::Checkpoints(const RunOptions& run, const Provenance& identity, std::size_t iterations,
