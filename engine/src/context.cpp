@@ -43,8 +43,9 @@ void Runtime::in_arena(bool reads, const std::function<void()>& work) {
 }
 
 void Context::check_cancelled() const {
+  if (!cancelled()) return;
   if (out_of_time()) throw Stopped("stopped at the time limit, before the work was finished");
-  if (cancelled()) throw Stopped("stopped before the work was finished");
+  throw Stopped("stopped before the work was finished");
 }
 
 void Context::say(Severity severity, std::string_view text) const {
