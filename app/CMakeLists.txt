@@ -1,19 +1,5 @@
-add_library(mixtide_app STATIC
-  src/call.cpp
-  src/checkpoint_files.cpp
-  src/checkpoints.cpp
-  src/custom_pass.cpp
-  src/data.cpp
-  src/device.cpp
-  src/outputs.cpp
-  src/predict.cpp
-  src/provenance.cpp
-  src/resources.cpp
-  src/scan.cpp
-  src/session.cpp
-  src/time_spent.cpp
-  src/trace_file.cpp
-  src/train.cpp)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.cpp)
+add_library(mixtide_app STATIC ${sources})
 target_include_directories(mixtide_app PUBLIC include)
 target_compile_definitions(mixtide_app PRIVATE MIXTIDE_VERSION="${PROJECT_VERSION}")
 target_link_libraries(mixtide_app
@@ -21,29 +7,16 @@ target_link_libraries(mixtide_app
   PRIVATE fmt::fmt nlohmann_json::nlohmann_json)
 
 # All of the command line but main(), so that tests can reach it.
-add_library(mixtide_cli STATIC
-  cli/commands/doctor.cpp
-  cli/commands/gmm.cpp
-  cli/commands/info.cpp
-  cli/commands/kmeans.cpp
-  cli/commands/mock.cpp
-  cli/commands/predict.cpp
-  cli/commands/scan.cpp
-  cli/display.cpp
-  cli/figures.cpp
-  cli/parser.cpp
-  cli/program.cpp
-  cli/shared_options.cpp
-  cli/signals.cpp
-  cli/submit/submit.cpp
-  cli/values.cpp)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS cli/*.cpp)
+list(FILTER sources EXCLUDE REGEX "/main\\.cpp$")
+add_library(mixtide_cli STATIC ${sources})
 file(READ cli/submit/job.sh job_script)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS cli/submit/job.sh)
 configure_file(cli/submit/job_script.hpp.in generated/job_script.hpp @ONLY)
 target_include_directories(mixtide_cli PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/generated)
 target_link_libraries(mixtide_cli
   PUBLIC mixtide_app
-  PRIVATE Boost::program_options fmt::fmt nlohmann_json::nlohmann_json)
+  PRIVATE Boost::program_options fmt::fmt nlohmann_json::nlohmann_json tomlplusplus::tomlplusplus)
 
 # Neither holds a hot loop.
 foreach(target mixtide_app mixtide_cli)

@@ -14,7 +14,8 @@ endif()
 # Newer releases give some functions other arguments unless told which interface is meant.
 set_property(TARGET HDF5::HDF5 APPEND PROPERTY INTERFACE_COMPILE_DEFINITIONS H5_USE_110_API)
 find_package(PkgConfig REQUIRED)
-pkg_check_modules(codecs REQUIRED IMPORTED_TARGET libdeflate liblzf libxxhash)
+pkg_check_modules(codecs REQUIRED IMPORTED_TARGET blosc libdeflate liblzf libxxhash libzstd samplerate sndfile)
 
 find_package(nlohmann_json REQUIRED)
+find_package(tomlplusplus REQUIRED)
 find_package(Boost CONFIG REQUIRED COMPONENTS program_options)

@@ -8,7 +8,7 @@ jobs=${MIXTIDE_JOBS:-$(nproc)}
 build_packages=(
   g++ cmake make ninja-build pkg-config openmpi-bin libopenmpi-dev libhdf5-openmpi-dev libtbb-dev libhwy-dev
   libboost-program-options-dev libfmt-dev nlohmann-json3-dev libxxhash-dev liblzf-dev
-  libdeflate-dev
+  libdeflate-dev libblosc-dev libzstd-dev libsndfile1-dev libsamplerate0-dev libtomlplusplus-dev
 )
 
 heading() { printf '\n== [%d:%02d] %s\n' $((SECONDS / 60)) $((SECONDS % 60)) "$*" >&2; }

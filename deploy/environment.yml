@@ -19,3 +19,8 @@ dependencies:
   - xxhash
   - libdeflate
   - liblzf
+  - blosc
+  - zstd
+  - libsndfile
+  - libsamplerate
+  - tomlplusplus

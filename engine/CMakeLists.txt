@@ -1,28 +1,5 @@
-add_library(mixtide_engine STATIC
-  src/archive.cpp
-  src/array_source.cpp
-  src/balancer.cpp
-  src/block.cpp
-  src/block_cache.cpp
-  src/budget.cpp
-  src/catalog.cpp
-  src/cgroup.cpp
-  src/communicator.cpp
-  src/context.cpp
-  src/dataset.cpp
-  src/exact_sums.cpp
-  src/graph.cpp
-  src/heartbeat.cpp
-  src/host.cpp
-  src/journal.cpp
-  src/mpi_thread.cpp
-  src/mpi_transport.cpp
-  src/pass.cpp
-  src/pipeline.cpp
-  src/scheduler.cpp
-  src/smallest_keys.cpp
-  src/trace.cpp
-  src/watchdog.cpp)
+file(GLOB sources CONFIGURE_DEPENDS src/*.cpp)
+add_library(mixtide_engine STATIC ${sources})
 target_include_directories(mixtide_engine PUBLIC include)
 target_link_libraries(mixtide_engine PUBLIC Threads::Threads PRIVATE MPI::MPI_CXX TBB::tbb fmt::fmt)
 

@@ -25,7 +25,10 @@ void declare_input_and_running(Parser& parser, Settings& settings) {
              });
   parser.choice({"on-error", "", "What a bad sample leads to; skip lists such samples and leaves them out"},
                 files.on_error, {{"fail", OnError::fail}, {"skip", OnError::skip}});
+  declare_running(parser, settings);
+}
 
+void declare_running(Parser& parser, Settings& settings) {
   SessionOptions& session = settings.session;
   parser.section("Running");
   parser.add({"memory", "SIZE", "Cap on each rank's peak resident memory, such as 512M", "half of its share"},

@@ -14,7 +14,9 @@ namespace mixtide::cli {
 template <class Value>
 using Choices = std::vector<std::pair<std::string, Value>>;
 
-/// INPUT... and how to read it; then memory, threads, device, and ways to see the plan.
+/// Memory, threads, device, and ways to see the plan.
+void declare_running(Parser& parser, Settings& settings);
+/// INPUT... and how to read it; then declare_running().
 void declare_input_and_running(Parser& parser, Settings& settings);
 
 void declare_checkpoints(Parser& parser, CheckpointOptions& options);

@@ -1,8 +1,7 @@
 # The installed package: the program, and all layers in one shared library that exports only the public API.
 # Its users therefore need no headers or CMake files of MPI, HDF5, oneTBB or CUDA.
-set(public_headers
-  app/include/mixtide/mixtide.hpp
-  app/include/mixtide/experimental.hpp
+file(GLOB public_headers CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} include/mixtide/*.hpp)
+list(APPEND public_headers
   algorithms/include/mixtide/training.hpp
   algorithms/model/include/mixtide/model.hpp
   engine/include/mixtide/error.hpp

@@ -10,8 +10,7 @@
 #include <mixtide/mixtide.hpp>
 
 #include "data.hpp"
-#include "outputs.hpp"
-#include "resources.hpp"
+#include "graph_call.hpp"
 
 namespace mixtide::app {
 
@@ -31,13 +30,13 @@ class Call {
   using Work = std::function<void(engine::Context&)>;
 
   /// Collective. The arguments outlive the call.
-  Call(Resources& resources, const Input& input, const RunOptions& run, Planner planner,
+  Call(const Caller& caller, const Input& input, const RunOptions& run, Planner planner,
        ModelFile model_file = ModelFile::keep);
 
   /// Adds a stage after the last.
   void then(std::string name, Work work, bool exclusive = false);
   /// Collective, once. If a stage is stopped, every rank calls `on_stop`, which may throw something else.
-  Report run(const std::function<void(const Stopped&)>& on_stop = {});
+  Report run(const std::function<void(const Stopped&)>& on_stop = {}) { return call_.run(on_stop); }
 
   /// For stages.
   const Data& data() const { return *data_; }
@@ -47,7 +46,7 @@ class Call {
   engine::Dataset& dataset() { return *dataset_; }
   algorithms::Workspace workspace(engine::Context& context) { return {context, *dataset_, *kernels_}; }
   /// RunOptions::output, on the first rank.
-  const std::optional<io::OutputFile>& result_file() const { return outputs_.result; }
+  const std::optional<io::OutputFile>& result_file() const { return call_.result_file(); }
 
  private:
   void scan(engine::Context& context);
@@ -59,13 +58,9 @@ class Call {
   const Input& input_;
   const RunOptions& run_;
   Planner planner_;
-  ModelFile model_file_;
 
-  engine::Communicator ranks_;
-  engine::Graph graph_;
-  Report report_;
+  GraphCall call_;
   std::string processors_ = "the CPU";
-  Outputs outputs_;
   // Each of these outlives the next.
   std::unique_ptr<algorithms::Device> device_;
   std::unique_ptr<Data> data_;

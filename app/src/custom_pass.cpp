@@ -55,13 +55,14 @@ PassResult run_pass(Session& session, const Input& input, const Pass& pass, cons
   if (!pass.sums || !pass.accumulate) throw UsageError("a pass needs both `sums` and `accumulate`");
   if (!run.output.empty()) throw UsageError("a pass writes no output file");
   std::size_t count = 0;
-  app::Call call(app::Resources::of(session), input, run, [&](const app::Data& data, std::size_t block_rows) {
-    constexpr std::size_t most_sums = std::size_t{1} << 40;  // Their bytes must not overflow.
-    count = pass.sums(data.catalog().columns());
-    if (count > most_sums) throw UsageError("a pass can have at most 2^40 sums");
-    return app::Demand{CustomKernel::needs(pass, count, block_rows * data.catalog().columns()), std::nullopt,
-                       static_cast<bool>(pass.repeat)};
-  });
+  app::Call call({app::Resources::of(session)}, input, run,
+                 [&](const app::Data& data, std::size_t block_rows) {
+                   constexpr std::size_t most_sums = std::size_t{1} << 40;  // Their bytes must not overflow.
+                   count = pass.sums(data.catalog().columns());
+                   if (count > most_sums) throw UsageError("a pass can have at most 2^40 sums");
+                   return app::Demand{CustomKernel::needs(pass, count, block_rows * data.catalog().columns()),
+                                      std::nullopt, static_cast<bool>(pass.repeat)};
+                 });
   PassResult result;
   call.then(pass.name, [&](engine::Context& context) {
     result.totals.resize(count);

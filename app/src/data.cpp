@@ -66,11 +66,23 @@ std::vector<std::string> Data::stored_types() const {
   return names;
 }
 
+void Data::report_shape(Report& report) const {
+  report.samples = catalog().samples();
+  report.skipped = skipped();
+  report.rows = catalog().rows();
+  report.columns = catalog().columns();
+}
+
 void Data::require_width(std::size_t columns, const std::string& model_name) const {
   if (columns == catalog().columns()) return;
   throw Error(
       fmt::format("{} has {} columns, but {} has {}. Use features of the kind that the model was made from.",
                   source_->describe(catalog().entry_of_row(0)), catalog().columns(), model_name, columns));
+}
+
+std::vector<std::filesystem::path> paths_of(const Input& input) {
+  const auto* files = std::get_if<Files>(&input.source);
+  return files != nullptr ? files->paths : std::vector<std::filesystem::path>();
 }
 
 engine::ElementType element_type(ValueType type) {

@@ -32,6 +32,8 @@ class Data {
     if (files_ != nullptr) files_->warn_of_retries(context);
   }
 
+  /// Fills in samples, rows and columns.
+  void report_shape(Report& report) const;
   /// Throws an Error that names both sides unless the data is as wide as the model.
   void require_width(std::size_t columns, const std::string& model_name) const;
 
@@ -43,6 +45,9 @@ class Data {
   const io::Inputs* files_ = nullptr;  ///< The source, if it is files.
   std::string name_;
 };
+
+/// None for an array.
+std::vector<std::filesystem::path> paths_of(const Input& input);
 
 engine::ElementType element_type(ValueType type);
 

@@ -44,7 +44,8 @@ std::optional<io::OutputFile> prove(const fs::path& path) {
 
 }  // namespace
 
-Outputs prove_outputs(const Input& input, const RunOptions& run, ModelFile model_file) {
+Outputs prove_outputs(const std::vector<std::filesystem::path>& inputs, const RunOptions& run,
+                      ModelFile model_file) {
   const std::vector<Target> all = targets(run);
   for (auto target = all.begin(); target != all.end(); ++target) {
     for (auto earlier = all.begin(); earlier != target; ++earlier) {
@@ -52,9 +53,7 @@ Outputs prove_outputs(const Input& input, const RunOptions& run, ModelFile model
     }
     const bool may_replace = model_file == ModelFile::replaceable && target->path == run.output;
     refuse_if(!may_replace && same_file(target->path, run.model_file), *target, "the model");
-    if (const auto* files = std::get_if<Files>(&input.source)) {
-      for (const fs::path& path : files->paths) refuse_if(same_file(target->path, path), *target, "an input");
-    }
+    for (const fs::path& path : inputs) refuse_if(same_file(target->path, path), *target, "an input");
   }
   Outputs outputs{prove(run.output), prove(run.graph), prove(run.trace)};
   if (outputs.result && !run.dry_run) outputs.lock.emplace(run.output);

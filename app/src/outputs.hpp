@@ -23,7 +23,8 @@ enum class ModelFile : bool { keep, replaceable };
 
 /// Throws if an output cannot be written, or is another output, the model, or an input that is named
 /// directly, or if another job is writing the result.
-Outputs prove_outputs(const Input& input, const RunOptions& run, ModelFile model_file);
+Outputs prove_outputs(const std::vector<std::filesystem::path>& inputs, const RunOptions& run,
+                      ModelFile model_file);
 
 /// Throws if an output is among the files that the scan found.
 void keep_outputs_off(const Data& data, const RunOptions& run);

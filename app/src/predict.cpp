@@ -71,7 +71,7 @@ Prediction Session::predict(const Model& model, const Input& input, const Predic
   const bool writes = !run.output.empty();
   const bool mixture = std::holds_alternative<GmmModel>(model);
 
-  app::Call call(*resources_, input, run, [&](const app::Data& data, std::size_t block_rows) {
+  app::Call call({*resources_}, input, run, [&](const app::Data& data, std::size_t block_rows) {
     data.require_width(centres(model).columns, name);
     engine::Needs needs{{"model", (centres(model).values.size() * (mixture ? 2 : 1)) * sizeof(double)}};
     if (writes) needs.push_back(io::prediction_writing_need(ranks()));

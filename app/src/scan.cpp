@@ -24,7 +24,7 @@ void measure_samples(const engine::Catalog& catalog, Scan& scan) {
 Scan Session::scan(const Input& input, const ScanOptions& options, const RunOptions& run) {
   if (!run.output.empty()) throw UsageError("a scan writes no output file");
   Scan scan;
-  app::Call call(*resources_, input, run, [&](const app::Data& data, std::size_t block_rows) {
+  app::Call call({*resources_}, input, run, [&](const app::Data& data, std::size_t block_rows) {
     scan.stored_types = data.stored_types();
     measure_samples(data.catalog(), scan);
     app::Demand demand;

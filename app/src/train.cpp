@@ -33,7 +33,7 @@ bool keeps_checkpoints(const Input& input, const RunOptions& run) {
 class Training {
  public:
   template <class Options>
-  Training(app::Resources& resources, const Input& input, Options options, const RunOptions& run)
+  Training(const app::Caller& caller, const Input& input, Options options, const RunOptions& run)
       : run_(run),
         provenance_(app::provenance_of(options)),
         identity_(app::identity_of(options)),
@@ -42,7 +42,7 @@ class Training {
         start_width_(std::visit(StartWidth(), options.init)),
         recipe_(algorithms::make_recipe(std::move(options))),
         call_(
-            resources, input, run,
+            caller, input, run,
             [this](const app::Data& data, std::size_t rows) { return demand(data, rows); },
             app::ModelFile::replaceable) {
     call_.then("columns", [this](engine::Context& context) { begin(context); });
@@ -212,11 +212,11 @@ class Training {
 }  // namespace
 
 Trained<KMeansModel> Session::train_kmeans(const Input& input, KMeansOptions options, const RunOptions& run) {
-  return Training(*resources_, input, std::move(options), run).run<KMeansModel>();
+  return Training({*resources_}, input, std::move(options), run).run<KMeansModel>();
 }
 
 Trained<GmmModel> Session::train_gmm(const Input& input, GmmOptions options, const RunOptions& run) {
-  return Training(*resources_, input, std::move(options), run).run<GmmModel>();
+  return Training({*resources_}, input, std::move(options), run).run<GmmModel>();
 }
 
 }  // namespace mixtide

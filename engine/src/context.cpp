@@ -42,6 +42,11 @@ void Runtime::in_arena(bool reads, const std::function<void()>& work) {
   (reads ? arenas_->reading : arenas_->computing).execute(work);
 }
 
+void Runtime::in_background(std::function<void()> work) {
+  std::call_once(started_, [this] { arenas_ = std::make_unique<Arenas>(threads_); });
+  arenas_->computing.enqueue(std::move(work));
+}
+
 void Context::check_cancelled() const {
   if (!cancelled()) return;
   if (out_of_time()) throw Stopped("stopped at the time limit, before the work was finished");

@@ -34,9 +34,12 @@ function(add_pytest label name)
     SKIP_REGULAR_EXPRESSION "\n[0-9]+ skipped in ")
 endfunction()
 
-foreach(name bad_input checkpoints commands faults library memory pitfalls reference same_bits stalls
-    stopping
-    storage terminal)
-  add_pytest(integration ${name})
+file(GLOB files CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} test_*.py)
+foreach(file ${files})
+  string(REGEX REPLACE "^test_|\\.py$" "" name ${file})
+  if(name MATCHES "^large")
+    add_pytest(full ${name})
+  else()
+    add_pytest(integration ${name})
+  endif()
 endforeach()
-add_pytest(full large)

@@ -29,6 +29,8 @@ class Runtime {
   /// Calls `work` inside an arena, so that flow graphs made there run on its threads. A blocking read
   /// occupies its thread, so work that `reads` gets one more than compute.
   void in_arena(bool reads, const std::function<void()>& work);
+  /// Queues `work`, which must not throw, for the threads that compute.
+  void in_background(std::function<void()> work);
 
  private:
   struct Arenas;
