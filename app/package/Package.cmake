@@ -2,6 +2,7 @@
 # Its users therefore need no headers or CMake files of MPI, HDF5, oneTBB or CUDA.
 file(GLOB public_headers CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} include/mixtide/*.hpp)
 list(APPEND public_headers
+  algorithms/include/mixtide/frontend.hpp
   algorithms/include/mixtide/training.hpp
   algorithms/model/include/mixtide/model.hpp
   engine/include/mixtide/error.hpp

@@ -193,6 +193,7 @@ struct MockOptions {
   std::size_t columns = 60;
   ValueType type = ValueType::float64;
   std::uint64_t seed = 0;
+  bool audio = false;  ///< WAV files instead of features, with 10 ms for each of `rows`.
 };
 
 struct MockFiles {
