@@ -1,14 +1,7 @@
 add_subdirectory(kernels)
 
-add_library(mixtide_gpu STATIC
-  src/arena.cpp
-  src/card.cpp
-  src/device.cpp
-  src/gpus.cpp
-  src/placement.cpp
-  src/reducer.cpp
-  src/self_check.cpp
-  src/station.cpp)
+file(GLOB sources CONFIGURE_DEPENDS src/*.cpp)
+add_library(mixtide_gpu STATIC ${sources})
 target_include_directories(mixtide_gpu PUBLIC include)
 target_link_libraries(mixtide_gpu PUBLIC mixtide_gpu_programs mixtide_algorithms PRIVATE fmt::fmt)
 

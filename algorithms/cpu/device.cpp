@@ -37,6 +37,22 @@ class CpuKernels : public Kernels {
   Precision precision_;
 };
 
+class CpuSampleKernels : public SampleKernels {
+ public:
+  CpuSampleKernels(const cpu::Setting& setting, Precision precision)
+      : setting_(setting), precision_(precision) {}
+
+  std::size_t workers() const override { return setting_.threads; }
+  std::unique_ptr<SampleKernel> open(std::size_t /*worker*/, const GmmModel& model,
+                                     Moments moments) override {
+    return cpu::make_sample_kernel(setting_.routines, model, precision_, moments);
+  }
+
+ private:
+  cpu::Setting setting_;
+  Precision precision_;
+};
+
 class CpuDevice : public Device {
  public:
   explicit CpuDevice(const cpu::Routines& routines) : routines_(routines) {}
@@ -66,6 +82,16 @@ class CpuDevice : public Device {
   std::unique_ptr<Kernels> bind(engine::Context& /*context*/, const engine::Dataset& data,
                                 const Workload& workload) override {
     return std::make_unique<CpuKernels>(cpu::Setting{routines_, data.threads()}, workload.precision);
+  }
+
+  engine::Need sample_need(const Workload& workload) const override {
+    const SumLayout layout{workload.components, workload.columns, Moments::second};
+    return {"kernels", 0,
+            cpu::mixture_need(workload).total(1) - layout.size() * engine::ExactSums::bytes_per_sum};
+  }
+
+  std::unique_ptr<SampleKernels> bind_samples(const Workload& workload, std::size_t workers) override {
+    return std::make_unique<CpuSampleKernels>(cpu::Setting{routines_, workers}, workload.precision);
   }
 
  private:

@@ -4,6 +4,8 @@
 #include <span>
 #include <vector>
 
+#include <mixtide/algorithms/sample_kernels.hpp>
+
 #include "cpu/routines.hpp"
 
 namespace mixtide::algorithms::cpu {
@@ -60,6 +62,8 @@ struct MixtureRequest {
 };
 std::unique_ptr<engine::SumKernel> make_mixture_kernel(const Setting& setting, const GmmModel& model,
                                                        MixtureRequest request);
+std::unique_ptr<SampleKernel> make_sample_kernel(const Routines& routines, const GmmModel& model,
+                                                 Precision precision, Moments moments);
 engine::Need mixture_need(const Workload& workload);
 
 }  // namespace mixtide::algorithms::cpu

@@ -46,7 +46,8 @@ class MomentSums {
   }
 
   /// Hands over the sums and clears them.
-  void flush(engine::ExactSums& total) {
+  template <class Total>
+  void flush(Total& total) {
     const SumLayout& layout = mixture_.layout;
     for (std::size_t slot = 0; slot < layout.components; ++slot) {
       const std::size_t place = layout.count(mixture_.packed.component[slot]);
@@ -183,7 +184,8 @@ class MixtureWorker {
     if (mixture.sink) results_.emplace(mixture);
   }
 
-  void process(const engine::Block& block, engine::ExactSums& total) {
+  template <class Total>
+  void process(const engine::Block& block, Total& total) {
     const std::size_t step = ChunkPosteriors<T>::capacity(mixture_.layout.components, block.columns);
     if (results_) results_->begin(block.rows);
     double score = 0;
@@ -203,6 +205,35 @@ class MixtureWorker {
   ChunkPosteriors<T> chunk_;
   std::optional<MomentSums<T>> moments_;
   std::optional<RowResults<T>> results_;
+};
+
+/// One thread adds a sample's blocks in their order, so plain float64 sums have fixed bits.
+struct OrderedSums {
+  std::span<double> sums;
+
+  void add(std::size_t index, double term) const { sums[index] += term; }
+  void add(std::size_t first, std::span<const double> terms) const {
+    for (std::size_t i = 0; i < terms.size(); ++i) sums[first + i] += terms[i];
+  }
+};
+
+template <class T>
+class CpuSampleKernel : public SampleKernel {
+ public:
+  CpuSampleKernel(const Routines& routines, const GmmModel& model, Moments moments)
+      : mixture_{routines,
+                 PackedMixture<T>(model, {}, moments != Moments::none),
+                 {model.means.rows, model.means.columns, moments}},
+        worker_(mixture_) {}
+
+  void add(const BlockFeed& blocks, std::span<double> sums) override {
+    const OrderedSums total{sums};
+    while (const std::optional<engine::Block> block = blocks()) worker_.process(*block, total);
+  }
+
+ private:
+  Mixture<T> mixture_;
+  MixtureWorker<T> worker_;
 };
 
 template <class T>
@@ -232,6 +263,13 @@ std::unique_ptr<engine::SumKernel> make_mixture_kernel(const Setting& setting, c
                                                        MixtureRequest request) {
   const auto make = request.precision == Precision::float32 ? make_kernel<float> : make_kernel<double>;
   return make(setting, model, std::move(request));
+}
+
+std::unique_ptr<SampleKernel> make_sample_kernel(const Routines& routines, const GmmModel& model,
+                                                 Precision precision, Moments moments) {
+  if (precision == Precision::float32)
+    return std::make_unique<CpuSampleKernel<float>>(routines, model, moments);
+  return std::make_unique<CpuSampleKernel<double>>(routines, model, moments);
 }
 
 engine::Need mixture_need(const Workload& workload) {

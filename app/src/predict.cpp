@@ -2,6 +2,7 @@
 
 #include <mixtide/algorithms/trainer.hpp>
 #include <mixtide/io/prediction_file.hpp>
+#include <mixtide/io/stack_file.hpp>
 
 #include "call.hpp"
 #include "provenance.hpp"
@@ -74,7 +75,7 @@ Prediction Session::predict(const Model& model, const Input& input, const Predic
   app::Call call({*resources_}, input, run, [&](const app::Data& data, std::size_t block_rows) {
     data.require_width(centres(model).columns, name);
     engine::Needs needs{{"model", (centres(model).values.size() * (mixture ? 2 : 1)) * sizeof(double)}};
-    if (writes) needs.push_back(io::prediction_writing_need(ranks()));
+    if (writes) needs.push_back(io::shared_writing_need(ranks()));
     return app::Demand{std::move(needs), workload_of(model, options, block_rows)};
   });
   const io::PredictionSpec spec{run.output,

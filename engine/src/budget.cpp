@@ -87,7 +87,13 @@ Budget::Plan Budget::plan(const Needs& needs, std::size_t threads) {
   return plan;
 }
 
+std::uint64_t Budget::refusals() const {
+  const std::lock_guard lock(mutex_);
+  return refusals_;
+}
+
 void Budget::refuse(const Needs& needs) const {
+  ++refusals_;
   std::string lines;
   const auto list = [&](const std::string& name, std::uint64_t bytes) {
     if (bytes > 0) lines += fmt::format("\n  {:>9}  {}", format_bytes(bytes), name);

@@ -4,64 +4,14 @@
 
 #include <algorithm>
 #include <bit>
-#include <cmath>
-#include <limits>
 #include <numeric>
 
-#include <mixtide/engine/stall.hpp>
-#include <mixtide/limits.hpp>
+#include <mixtide/engine/checked_read.hpp>
 
 #include "balancer.hpp"
 #include "block_cache.hpp"
-#include "wide_loops.hpp"
 
 namespace mixtide::engine {
-namespace {
-
-bool usable(float value) { return std::fabs(value) <= std::numeric_limits<float>::max(); }
-bool usable(double value) { return std::fabs(value) <= limits::magnitude; }
-
-MIXTIDE_WIDE_LOOPS bool all_usable(const float* values, std::size_t count) {
-  std::int32_t bad = 0;
-  for (std::size_t i = 0; i < count; ++i) bad += usable(values[i]) ? 0 : 1;
-  return bad == 0;
-}
-
-MIXTIDE_WIDE_LOOPS bool all_usable(const double* values, std::size_t count) {
-  std::int64_t bad = 0;
-  for (std::size_t i = 0; i < count; ++i) bad += usable(values[i]) ? 0 : 1;
-  return bad == 0;
-}
-
-[[noreturn]] void refuse_value(const Source& source, std::size_t entry, std::uint64_t row, std::size_t column,
-                               double value) {
-  const Catalog& catalog = source.catalog();
-  std::string place = fmt::format("row {}", row);
-  if (catalog.entry_samples(entry).size() > 1) {
-    const std::uint64_t length = catalog.sample_length(entry);
-    place = fmt::format("sample {}, row {}", row / length, row % length);
-  }
-  std::string fault = fmt::format("{:g}, beyond the limit of {:g}", value, limits::magnitude);
-  if (!std::isfinite(value)) fault = std::isnan(value) ? "NaN" : "infinite";
-  throw Error(
-      fmt::format("{}: {}, column {} (counted from 0) is {}. Repair the value or leave this sample out; "
-                  "--on-error skip does that for files.",
-                  source.describe(entry), place, column, fault));
-}
-
-/// `rows` are counted from the entry's start.
-void check_values(const Source& source, std::size_t entry, Range rows, const std::byte* data) {
-  const std::size_t columns = source.catalog().columns();
-  Block{.type = source.catalog().type(), .data = data}.visit([&](const auto* values) {
-    const std::size_t count = rows.size() * columns;
-    if (all_usable(values, count)) return;
-    const auto* bad = std::find_if(values, values + count, [](auto value) { return !usable(value); });
-    const auto index = static_cast<std::size_t>(bad - values);
-    refuse_value(source, entry, rows.first + index / columns, index % columns, *bad);
-  });
-}
-
-}  // namespace
 
 Dataset::Dataset(Context& context, const Source& source, const DatasetOptions& options)
     : source_(source),
@@ -150,9 +100,7 @@ void Dataset::read_rows(Reader& reader, Range wanted, std::span<std::byte> out) 
     if (borrowed_rows_.contains(row)) {
       std::copy_n(&borrowed_[(row - borrowed_rows_.first) * row_bytes], target.size(), target.begin());
     } else {
-      const Vigil vigil([this, entry] { return "reading " + source_.describe(entry); });
-      reader.read(entry, part, target);
-      check_values(source_, entry, part, target.data());
+      read_checked(source_, reader, entry, part, target);
     }
     row += part.size();
   }

@@ -27,6 +27,12 @@ bool poll(const std::function<bool()>& ready, std::chrono::milliseconds patience
 /// Device or pinned memory, released when destroyed. The streams that use it must have settled by then.
 using Memory = std::unique_ptr<std::byte, std::function<void(std::byte*)>>;
 
+/// The driver pins whole large pages.
+constexpr std::uint64_t pinned_footprint(std::uint64_t bytes) {
+  constexpr std::uint64_t page = std::uint64_t{2} << 20;
+  return (bytes / page + 1) * page;
+}
+
 /// An open card, and this process's budget on it.
 class Card {
  public:

@@ -11,6 +11,7 @@
 #include <utility>
 
 #include "arena.hpp"
+#include "sample_lanes.hpp"
 #include "station.hpp"
 
 namespace mixtide::gpu {
@@ -247,11 +248,12 @@ class GpuDevice : public algorithms::Device {
     const std::size_t block = workload.block_rows * workload.columns * sizeof(double);
     const std::size_t results = flights * largest_batch(target, setup_.batch_blocks) * workload.block_rows *
                                 result_bytes_per_row(workload.posteriors);
-    return {{"pinned buffers for rows", 0, pinned(Porter::buffers * block)},
-            {"pinned buffers for results",
-             setup_.cards.size() * pinned(results) + pinned(std::max(sizes.parameters, sizes.accumulator))},
-            {"packed model", sizes.parameters},
-            {"sums", 2 * sizes.accumulator}};
+    return {
+        {"pinned buffers for rows", 0, pinned_footprint(Porter::buffers * block)},
+        {"pinned buffers for results", setup_.cards.size() * pinned_footprint(results) +
+                                           pinned_footprint(std::max(sizes.parameters, sizes.accumulator))},
+        {"packed model", sizes.parameters},
+        {"sums", 2 * sizes.accumulator}};
   }
 
   std::unique_ptr<algorithms::Kernels> bind(engine::Context& context, const engine::Dataset& data,
@@ -259,13 +261,16 @@ class GpuDevice : public algorithms::Device {
     return std::make_unique<GpuKernels>(context, setup_, data, Target{workload, setup_.tier});
   }
 
- private:
-  /// The driver pins whole large pages.
-  static std::uint64_t pinned(std::uint64_t bytes) {
-    constexpr std::uint64_t page = std::uint64_t{2} << 20;
-    return (bytes / page + 1) * page;
+  engine::Need sample_need(const algorithms::Workload& workload) const override {
+    return {"pinned buffers and sums", 0, sample_lane_bytes(setup_, workload)};
   }
 
+  std::unique_ptr<algorithms::SampleKernels> bind_samples(const algorithms::Workload& workload,
+                                                          std::size_t workers) override {
+    return make_sample_lanes(setup_, workload, workers);
+  }
+
+ private:
   DeviceSetup setup_;
 };
 

@@ -102,6 +102,8 @@ class Kernels {
                                                             RowSink sink) = 0;
 };
 
+class SampleKernels;
+
 /// A kind of processor, before it is bound to data. A job adds needs() to its DatasetOptions, makes the
 /// Dataset, and then calls bind().
 class Device {
@@ -118,6 +120,10 @@ class Device {
   /// Collective. The dataset and this device outlive the result.
   virtual std::unique_ptr<Kernels> bind(engine::Context& context, const engine::Dataset& data,
                                         const Workload& workload) = 0;
+
+  /// For results by sample, these two take the place of needs() and bind(). Neither is collective.
+  virtual engine::Need sample_need(const Workload& workload) const = 0;
+  virtual std::unique_ptr<SampleKernels> bind_samples(const Workload& workload, std::size_t workers) = 0;
 };
 
 /// The Highway kernels for the best instruction set of this CPU. `vector_bits` (128, 256 or 512) caps the

@@ -77,6 +77,8 @@ class Budget {
   /// What plan() could still get: free bytes and caches.
   std::uint64_t available() const;
   std::vector<Holding> holdings() const;
+  /// How often plan() has thrown.
+  std::uint64_t refusals() const;
 
  private:
   Reservation add(Entry entry);
@@ -88,6 +90,7 @@ class Budget {
   std::string option_;
   mutable std::mutex mutex_;
   std::list<Entry> entries_;
+  mutable std::uint64_t refusals_ = 0;
 };
 
 }  // namespace mixtide::engine

@@ -34,9 +34,6 @@ struct PredictedRows {
 /// Takes each row once, on any one rank, in any order and from several threads at a time.
 using PredictionSink = std::function<void(const PredictedRows&)>;
 
-/// What write_predictions() holds on a rank.
-engine::Need prediction_writing_need(int ranks);
-
 /// Collective, and with several ranks for an exclusive stage only. Reserves the file's space, calls `predict`
 /// on every rank, and puts the file in place once all rows of `source` have reached the sink. If anything
 /// throws on any rank, all throw, and an earlier file of that name is left as it was.
