@@ -39,6 +39,7 @@ struct Files {
   std::string dataset = {};         ///< The array within each file; `*` matches many.
   std::string format = {};          ///< Overrides the guess.
   OnError on_error = OnError::fail;
+  int feature_axis = -1;  ///< The axis of each array that holds the columns; negative from the end.
 };
 
 /// Dense, row-major values that the caller keeps alive and unchanged during the call.
@@ -184,6 +185,7 @@ struct Scan {
   /// One value a column, with ScanOptions::statistics.
   std::vector<double> mean, variance, minimum, maximum;
   Report report;
+  std::vector<std::string> column_names = {};  ///< Empty unless a file has them.
 };
 
 struct MockOptions {
