@@ -6,11 +6,12 @@
 namespace mixtide::app {
 
 Call::Call(const Caller& caller, const Input& input, const RunOptions& run, Planner planner,
-           ModelFile model_file)
+           ModelFile model_file, ListUse use)
     : resources_(caller.resources),
       input_(input),
       run_(run),
       planner_(std::move(planner)),
+      use_(std::move(use)),
       call_(caller, run, paths_of(input), model_file) {
   engine::Graph& graph = call_.graph();
   const engine::StageId scanned = graph.add({"scan", [this](engine::Context& context) { scan(context); }});
@@ -27,7 +28,7 @@ void Call::then(std::string name, Work work, bool exclusive) {
 }
 
 void Call::scan(engine::Context& context) {
-  data_ = std::make_unique<Data>(context, input_, run_);
+  data_ = std::make_unique<Data>(context, input_, run_, use_);
   if (context.ranks().is_root()) keep_outputs_off(*data_, run_);
 }
 

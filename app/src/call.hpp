@@ -31,7 +31,7 @@ class Call {
 
   /// Collective. The arguments outlive the call.
   Call(const Caller& caller, const Input& input, const RunOptions& run, Planner planner,
-       ModelFile model_file = ModelFile::keep);
+       ModelFile model_file = ModelFile::keep, ListUse use = {});
 
   /// Adds a stage after the last.
   void then(std::string name, Work work, bool exclusive = false);
@@ -58,6 +58,7 @@ class Call {
   const Input& input_;
   const RunOptions& run_;
   Planner planner_;
+  ListUse use_;
 
   GraphCall call_;
   std::string processors_ = "the CPU";

@@ -27,23 +27,41 @@ io::BadSamples bad_samples(const Files& files, const RunOptions& run) {
 
 }  // namespace
 
-Data::Data(engine::Context& context, const Input& input, const RunOptions& run) {
-  std::visit([&](const auto& source) { open(context, source, run); }, input.source);
+io::InputSpec input_spec(const Files& files, const RunOptions& run, const ListUse& use) {
+  return {.paths = files.paths,
+          .root = files.root,
+          .extension = files.extension,
+          .dataset = files.dataset,
+          .format = files.format,
+          .bad_samples = bad_samples(files, run),
+          .cache = catalog_cache(run),
+          .keep_columns = use.keep_columns,
+          .by_checkpoint_name = use.by_checkpoint_name,
+          .default_extension = use.default_extension};
 }
 
-void Data::open(engine::Context& context, const Files& files, const RunOptions& run) {
-  if (files.paths.empty()) throw UsageError("no input is given");
-  std::unique_ptr<io::Inputs> inputs =
-      io::scan_inputs(context, {files.paths, files.root, files.extension, files.dataset, files.format,
-                                bad_samples(files, run), catalog_cache(run)});
+Data::Data(engine::Context& context, const Input& input, const RunOptions& run, const ListUse& use) {
+  if (const auto* files = std::get_if<Files>(&input.source)) {
+    open(context, input_spec(*files, run, use), use.accepts_audio);
+  } else {
+    open(context, std::get<Array>(input.source));
+  }
+}
+
+void Data::open(engine::Context& context, const io::InputSpec& spec, bool accepts_audio) {
+  std::unique_ptr<io::Inputs> inputs = io::scan_inputs(context, spec);
   inputs->require_rows();
   files_ = inputs.get();
   source_ = std::move(inputs);
-  name_ = files.paths.front().string();
-  if (files.paths.size() > 1) name_ += fmt::format(" and {} more", files.paths.size() - 1);
+  name_ = spec.paths.front().string();
+  if (spec.paths.size() > 1) name_ += fmt::format(" and {} more", spec.paths.size() - 1);
+  if (!accepts_audio && files_->formats().contains("audio")) {
+    throw Error(fmt::format(
+        "{}: there is audio in it; turn that into features first, with `mixtide features`", name_));
+  }
 }
 
-void Data::open(engine::Context& context, const Array& array, const RunOptions& /*run*/) {
+void Data::open(engine::Context& context, const Array& array) {
   const engine::ArrayView view{
       std::visit([](const auto* values) -> const void* { return values; }, array.values),
       element_type(std::holds_alternative<const float*>(array.values) ? ValueType::float32
@@ -78,6 +96,17 @@ void Data::require_width(std::size_t columns, const std::string& model_name) con
   throw Error(
       fmt::format("{} has {} columns, but {} has {}. Use features of the kind that the model was made from.",
                   source_->describe(catalog().entry_of_row(0)), catalog().columns(), model_name, columns));
+}
+
+void Data::require_front_end(const Provenance& model, const std::string& model_name) const {
+  const auto settings = model.find(io::front_end_attribute);
+  const std::string changes =
+      settings == model.end() ? "" : io::front_end_differences(front_end(), settings->second);
+  if (changes.empty()) return;
+  throw Error(
+      fmt::format("the features of {} come from another front end than {}: {}. Make them again with "
+                  "the model's settings, which `mixtide info` shows.",
+                  name_, model_name, changes));
 }
 
 std::vector<std::filesystem::path> paths_of(const Input& input) {

@@ -10,14 +10,28 @@
 
 namespace mixtide::app {
 
+/// What a call wants of the files besides their rows. The first three are those of io::InputSpec.
+struct ListUse {
+  bool keep_columns = false;
+  bool by_checkpoint_name = false;
+  std::string default_extension = {};
+  bool accepts_audio = false;
+};
+
+io::InputSpec input_spec(const Files& files, const RunOptions& run, const ListUse& use = {});
+
 /// An Input once its shape is known, whether it lies in files or in memory. It has rows.
 class Data {
  public:
   /// Collective. Reads headers only, unless it must look for samples to skip.
-  Data(engine::Context& context, const Input& input, const RunOptions& run);
+  Data(engine::Context& context, const Input& input, const RunOptions& run, const ListUse& use = {});
 
   const engine::Source& source() const { return *source_; }
   const engine::Catalog& catalog() const { return source_->catalog(); }
+  /// Null for an array.
+  const io::Inputs* files() const { return files_; }
+  /// The settings that the features were made with; empty if they do not say.
+  std::string front_end() const { return files_ != nullptr ? files_->front_end() : ""; }
   /// For messages: the input as it was given.
   const std::string& name() const { return name_; }
   std::vector<std::string> stored_types() const;
@@ -36,10 +50,12 @@ class Data {
   void report_shape(Report& report) const;
   /// Throws an Error that names both sides unless the data is as wide as the model.
   void require_width(std::size_t columns, const std::string& model_name) const;
+  /// Throws an Error that names the settings if the model and the data record different front ends.
+  void require_front_end(const Provenance& model, const std::string& model_name) const;
 
  private:
-  void open(engine::Context& context, const Files& files, const RunOptions& run);
-  void open(engine::Context& context, const Array& array, const RunOptions& run);
+  void open(engine::Context& context, const io::InputSpec& spec, bool accepts_audio);
+  void open(engine::Context& context, const Array& array);
 
   std::unique_ptr<engine::Source> source_;
   const io::Inputs* files_ = nullptr;  ///< The source, if it is files.

@@ -73,6 +73,7 @@ Prediction Session::predict(const Model& model, const Input& input, const Predic
   const bool mixture = std::holds_alternative<GmmModel>(model);
 
   app::Call call({*resources_}, input, run, [&](const app::Data& data, std::size_t block_rows) {
+    std::visit([&](const auto& kind) { data.require_front_end(kind.provenance, name); }, model);
     data.require_width(centres(model).columns, name);
     engine::Needs needs{{"model", (centres(model).values.size() * (mixture ? 2 : 1)) * sizeof(double)}};
     if (writes) needs.push_back(io::shared_writing_need(ranks()));

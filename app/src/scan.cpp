@@ -24,13 +24,16 @@ void measure_samples(const engine::Catalog& catalog, Scan& scan) {
 Scan Session::scan(const Input& input, const ScanOptions& options, const RunOptions& run) {
   if (!run.output.empty()) throw UsageError("a scan writes no output file");
   Scan scan;
-  app::Call call({*resources_}, input, run, [&](const app::Data& data, std::size_t block_rows) {
-    scan.stored_types = data.stored_types();
-    measure_samples(data.catalog(), scan);
-    app::Demand demand;
-    if (options.statistics) demand.workload = algorithms::Workload{data.catalog().columns(), block_rows};
-    return demand;
-  });
+  app::Call call({*resources_}, input, run,
+                 [&](const app::Data& data, std::size_t block_rows) {
+                   scan.stored_types = data.stored_types();
+                   measure_samples(data.catalog(), scan);
+                   app::Demand demand;
+                   if (options.statistics)
+                     demand.workload = algorithms::Workload{data.catalog().columns(), block_rows};
+                   return demand;
+                 },
+                 app::ModelFile::keep, {.accepts_audio = true});
   if (options.statistics) {
     call.then("columns", [&](engine::Context& context) {
       algorithms::ColumnSummary columns = summarise_columns(call.workspace(context));

@@ -21,6 +21,14 @@ struct StartWidth {
   }
 };
 
+template <class... Starts>
+Provenance start_provenance(const std::variant<Starts...>& start) {
+  if constexpr ((std::is_same_v<Starts, GmmModel> || ...)) {
+    if (const auto* mixture = std::get_if<GmmModel>(&start)) return mixture->provenance;
+  }
+  return {};
+}
+
 /// A dry run needs no output, but plans for one.
 bool plans_output(const RunOptions& run) { return !run.output.empty() || run.dry_run; }
 
@@ -40,6 +48,7 @@ class Training {
         iterations_(options.iterations),
         may_checkpoint_(keeps_checkpoints(input, run)),
         start_width_(std::visit(StartWidth(), options.init)),
+        start_provenance_(start_provenance(options.init)),
         recipe_(algorithms::make_recipe(std::move(options))),
         call_(
             caller, input, run,
@@ -69,6 +78,7 @@ class Training {
   app::Demand demand(const app::Data& data, std::size_t block_rows) const {
     const std::size_t columns = data.catalog().columns();
     const std::size_t components = recipe_->components();
+    data.require_front_end(start_provenance_, app::model_name(run_, "the start"));
     if (start_width_ > 0) data.require_width(start_width_, app::model_name(run_, "the start"));
     try {
       recipe_->check(data.catalog());
@@ -92,6 +102,8 @@ class Training {
   }
 
   void begin(engine::Context& context) {
+    if (const std::string settings = call_.data().front_end(); !settings.empty())
+      provenance_[io::front_end_attribute] = settings;
     if (context.ranks().sum(may_checkpoint_ && context.ranks().is_root() ? 1 : 0) > 0) {
       checkpoints_.emplace(run_, identity(), iterations_,
                            fmt::format("mixtide {} on {}", version(), call_.processors()),
@@ -197,6 +209,7 @@ class Training {
   std::size_t iterations_;
   bool may_checkpoint_;
   std::size_t start_width_;  ///< 0 unless a start is given.
+  Provenance start_provenance_;
   std::unique_ptr<algorithms::Recipe> recipe_;
   app::Call call_;
   algorithms::ColumnSummary columns_;

@@ -12,7 +12,7 @@ namespace {
 namespace fs = std::filesystem;
 
 /// Part of each entry's name, so that releases can share a folder.
-constexpr int catalog_format_version = 2;
+constexpr int catalog_format_version = 3;
 constexpr std::string_view entry_prefix = "catalog-v";
 
 /// Less than either of these is scanned and checked in a moment.

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 
+#include <mixtide/io/names.hpp>
 #include <mixtide/limits.hpp>
 
 #include "format.hpp"
@@ -41,6 +42,7 @@ class FileList::Builder {
   void add(const ListItem& item) {
     if (list_.size() == limits::samples) throw Error(fmt::format("the limit is {} files", limits::samples));
     list_.names_.add(item.path);
+    for (const std::string_view cell : item.cells) list_.cells_.add(cell);
     list_.items_.push_back(
         {list_.labels_.add_unless_last(item.label), static_cast<std::uint32_t>(item.line)});
     require_catalog_fits(context_, list_.bytes());
@@ -51,10 +53,12 @@ class FileList::Builder {
     const std::size_t before = list_.size();
     list_.origins_.push_back(
         {before, path, spec_.root.empty() ? path.parent_path() : spec_.root, spec_.extension});
+    list_.origins_.back().first_cell = list_.cells_.size();
     const File file(path);
     refuse_archive(file);
     const ListSummary summary = read_list(file, spec_, [&](const ListItem& item) { add(item); });
     list_.origins_.back().has_header = summary.has_header;
+    list_.origins_.back().columns = summary.columns;
     if (list_.size() == before) throw Error("the list is empty; it must name one data file a line");
     if (summary.ignored_lines > 0) {
       context_.note(
@@ -133,7 +137,8 @@ class FileList::Builder {
   std::uint64_t others_ = 0;
 };
 
-FileList::FileList(engine::Context& context, const InputSpec& spec, Retries& retries) {
+FileList::FileList(engine::Context& context, const InputSpec& spec, Retries& retries)
+    : by_checkpoint_name_(spec.by_checkpoint_name), default_extension_(spec.default_extension) {
   engine::Communicator& ranks = context.ranks();
   ranks.together([&] {
     if (!ranks.is_root()) return;
@@ -142,9 +147,11 @@ FileList::FileList(engine::Context& context, const InputSpec& spec, Retries& ret
       if (path.empty()) throw UsageError("the name of an input is empty");
       const std::size_t origins = origins_.size();
       const std::size_t files = size();
+      const std::size_t cells = cells_.size();
       const auto add = [&](bool /*again*/) {
         origins_.resize(origins);
         names_.truncate(files);
+        cells_.truncate(cells);
         items_.resize(files);
         builder.add_input(path);
       };
@@ -154,6 +161,7 @@ FileList::FileList(engine::Context& context, const InputSpec& spec, Retries& ret
   ranks.share(origins_);
   ranks.share(names_);
   ranks.share(labels_);
+  ranks.share(cells_);
   ranks.share(items_);
 }
 
@@ -163,7 +171,41 @@ const FileList::Origin& FileList::origin_of(std::size_t file) const {
 
 fs::path FileList::path(std::size_t file) const {
   const Origin& origin = origin_of(file);
-  return fs::path(origin.root) / (std::string(names_[file]) + origin.extension);
+  const auto located = [&](const std::string& name) { return fs::path(origin.root) / name; };
+  std::string name(names_[file]);
+  if (origin.list.empty() || (!by_checkpoint_name_ && default_extension_.empty()))
+    return located(name + origin.extension);
+  const auto complete = [&] {
+    const Format* format = format_of_extension(name);
+    return origin.extension.empty() && format != nullptr && format->name != "audio";
+  };
+  if (by_checkpoint_name_ && !(complete() && cell(file, "key").empty())) name = checkpoint_name(file);
+  if (complete()) return located(name);
+  return located(name + (origin.extension.empty() ? default_extension_ : origin.extension));
+}
+
+std::string_view FileList::cell(std::size_t file, std::string_view column) const {
+  const Origin& origin = origin_of(file);
+  const std::size_t index = std::ranges::find(origin.columns, column) - origin.columns.begin();
+  if (index == origin.columns.size()) return {};
+  return cells_[origin.first_cell + (file - origin.first_file) * origin.columns.size() + index];
+}
+
+std::vector<std::string> FileList::columns() const {
+  std::vector<std::string> all;
+  for (const Origin& origin : origins_) {
+    for (const std::string& column : origin.columns) {
+      if (std::ranges::count(all, column) == 0) all.push_back(column);
+    }
+  }
+  return all;
+}
+
+std::string FileList::checkpoint_name(std::size_t file) const {
+  const Origin& origin = origin_of(file);
+  if (origin.list.empty() && origin.root.empty()) return safe_name(name(file));
+  const std::string_view key = cell(file, "key");
+  return safe_name(key.empty() ? names_[file] : key);
 }
 
 std::string FileList::key(std::size_t file) const {
@@ -194,8 +236,8 @@ std::string FileList::provenance(std::size_t file) const {
 }
 
 std::uint64_t FileList::bytes() const {
-  return 2 *
-         (names_.bytes() + labels_.bytes() + items_.size() * sizeof(Item) + origins_.size() * sizeof(Origin));
+  return 2 * (names_.bytes() + labels_.bytes() + cells_.bytes() + items_.size() * sizeof(Item) +
+              origins_.size() * sizeof(Origin));
 }
 
 void require_catalog_fits(const engine::Context& context, std::uint64_t bytes) {

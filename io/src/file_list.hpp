@@ -25,6 +25,14 @@ class FileList {
   /// As its list gives it, or else its path.
   std::string key(std::size_t file) const;
   std::string_view label(std::size_t file) const { return labels_[items_[file].label]; }
+  /// Empty if its list has no such column, or that was not kept.
+  std::string_view cell(std::size_t file, std::string_view column) const;
+  /// Those that were kept, of all lists.
+  std::vector<std::string> columns() const;
+  /// What a file made from it is called within an output folder, before any extension: the list's key, or
+  /// else the path as listed, the path within its folder, or the name of a file given directly. It is a
+  /// safe_name().
+  std::string checkpoint_name(std::size_t file) const;
   /// For the end of a message: the list and line that name the file, if any, and how to find a missing one.
   std::string provenance(std::size_t file) const;
   /// With the copy that is held while it grows or is sent.
@@ -38,8 +46,12 @@ class FileList {
     std::string root = {};
     std::string extension = {};
     bool has_header = false;
+    std::vector<std::string> columns = {};
+    std::uint64_t first_cell = 0;  ///< Each file has one for each column.
 
-    void transfer(engine::Archive& archive) { archive(first_file, list, root, extension, has_header); }
+    void transfer(engine::Archive& archive) {
+      archive(first_file, list, root, extension, has_header, columns, first_cell);
+    }
   };
   struct Item {
     std::uint32_t label = 0;
@@ -49,9 +61,12 @@ class FileList {
 
   const Origin& origin_of(std::size_t file) const;
 
+  bool by_checkpoint_name_;
+  std::string default_extension_;
   std::vector<Origin> origins_;
   StringTable names_;
   StringTable labels_;
+  StringTable cells_;
   std::vector<Item> items_;
 };
 

@@ -31,6 +31,7 @@ struct ArrayHeader {
   bool stacked = false;            ///< It has an axis of samples.
   bool linked = false;             ///< It depends on other files.
   std::uint32_t linked_stamp = 0;  ///< A hash of the File::stamp() of each of those.
+  std::uint32_t front_end = 0;     ///< A hash of the settings that its file records; 0 for none.
   /// Where its values lie in the file in row-major order, if they do. Otherwise a Decoder reads them.
   std::uint64_t offset = encoded;
 

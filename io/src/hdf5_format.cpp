@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <exception>
 
+#include "front_end_record.hpp"
 #include "hdf5_dataset.hpp"
 
 namespace mixtide::io {
@@ -107,9 +108,13 @@ void scan(const File& file, const std::string& dataset, const Format::Found& fou
   }
   const hdf5::Lock lock;
   const Handle handle = hdf5::open_file(file.path());
+  const std::uint32_t front_end = front_end_hash(handle);
   const auto report = [&](const std::string& name, hid_t object) {
-    found(name,
-          [&] { return naming("dataset " + name, [&] { return hdf5::layout_of(file, object).header; }); });
+    found(name, [&] {
+      ArrayHeader header = naming("dataset " + name, [&] { return hdf5::layout_of(file, object).header; });
+      header.front_end = front_end;
+      return header;
+    });
   };
   const std::string wanted = dataset.empty()            ? default_name(handle)
                              : dataset.starts_with('/') ? dataset

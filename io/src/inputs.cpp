@@ -12,6 +12,7 @@
 
 #include "array_reader.hpp"
 #include "catalog_cache.hpp"
+#include "front_end_record.hpp"
 #include "header_scan.hpp"
 #include "row_check.hpp"
 #include "skipped.hpp"
@@ -113,6 +114,12 @@ class FileInputs final : public Inputs {
   std::string label(std::uint64_t sample) const override {
     return std::string(files_.label(entries_[catalog_.entry_of_sample(sample)].file));
   }
+
+  std::vector<std::string> list_columns() const override { return files_.columns(); }
+  std::string cell(std::uint64_t sample, std::string_view column) const override {
+    return std::string(files_.cell(entries_[catalog_.entry_of_sample(sample)].file, column));
+  }
+  const std::string& front_end() const override { return front_end_.settings(); }
 
   bool includes(const fs::path& file) const override {
     std::error_code ignored;
@@ -258,6 +265,11 @@ class FileInputs final : public Inputs {
       throw Error(fmt::format("with {}, {}", describe(entry), error.what()));
     }
     entries_.push_back(entry);
+    if (!front_end_.knows(header.front_end)) {
+      const fs::path path = files_.path(entry.file);
+      retries_.run([&] { return path.string(); },
+                   [&](bool /*again*/) { front_end_.add(header.front_end, path); });
+    }
     // Programs save a sample without rows in any width and type.
     if (header.rows() == 0) return width_of_empty_.offer(header.columns, entry);
     if (spec_.bad_samples == BadSamples::fail && !widths_.empty() && !widths_.contains(header.columns)) {
@@ -362,6 +374,7 @@ class FileInputs final : public Inputs {
   std::map<std::size_t, Width> widths_;
   Width width_;  ///< The one that make_catalog() chose.
   Extreme width_of_empty_;
+  FrontEndRecord front_end_;
   Skipped skipped_;
   mutable WindowCache windows_;
 };

@@ -2,7 +2,10 @@
 
 #include <cstdint>
 #include <functional>
+#include <span>
+#include <string>
 #include <string_view>
+#include <vector>
 
 #include <mixtide/io/inputs.hpp>
 
@@ -17,11 +20,13 @@ struct ListItem {
   std::string_view path;
   std::string_view label;
   std::uint64_t line = 0;
+  std::span<const std::string_view> cells = {};  ///< One for each of ListSummary::columns.
 };
 
 struct ListSummary {
   bool has_header = false;
-  std::uint64_t ignored_lines = 0;  ///< Comments, and text above the header.
+  std::uint64_t ignored_lines = 0;        ///< Comments, and text above the header.
+  std::vector<std::string> columns = {};  ///< All with InputSpec::keep_columns, or else just the key.
 };
 
 /// Reads a plain or a CSV list. Errors give the cause alone.

@@ -4,6 +4,8 @@
 
 #include <algorithm>
 #include <array>
+#include <charconv>
+#include <cstring>
 
 namespace mixtide::io {
 namespace {
@@ -20,6 +22,8 @@ std::string lower_case(std::string text) {
 }
 
 std::string_view trimmed(std::string_view text) {
+  const auto visible = [](char c) { return c > ' ' && c <= '~'; };
+  if (text.empty() || (visible(text.front()) && visible(text.back()))) return text;
   constexpr std::array<std::string_view, 3> blanks = {" ", "\t", "\xc2\xa0"};
   for (std::size_t before = 0; before != text.size();) {
     before = text.size();
@@ -29,6 +33,17 @@ std::string_view trimmed(std::string_view text) {
     }
   }
   return text;
+}
+
+bool is_number(std::string_view word) {
+  if (word.starts_with('+')) word.remove_prefix(1);
+  double value = 0;
+  return !word.empty() && std::from_chars(word.begin(), word.end(), value).ptr == word.end();
+}
+
+std::size_t find_separator(std::string_view line, char separator) {
+  const std::size_t end = line.find(separator);
+  return separator == ' ' ? std::min(end, line.substr(0, end).find('\t')) : end;
 }
 
 bool Lines::read_more() {
@@ -53,7 +68,7 @@ std::optional<std::string_view> Lines::next() {
   // The byte after the line's end tells CR from CRLF.
   for (bool more = true;; more = read_more()) {
     rest = std::string_view(buffer_).substr(start_);
-    length = std::ranges::find_if(rest, [](char c) { return c == '\n' || c == '\r'; }) - rest.begin();
+    length = std::strcspn(buffer_.c_str() + start_, "\n\r");
     if (length + 1 < rest.size() || !more) break;
   }
   if (rest.empty()) return std::nullopt;
@@ -79,12 +94,12 @@ bool CsvSplitter::add_line(std::string_view line) {
   while (true) {
     if (!within_row_) {
       cells_.emplace_back();
-      within_row_ = trimmed(line.substr(0, line.find(separator_))).starts_with('"');
+      within_row_ = trimmed(line.substr(0, find_separator(line, separator_))).starts_with('"');
       if (within_row_) line.remove_prefix(line.find('"') + 1);
     }
     const bool quoted = within_row_;
     if (quoted && !take_quoted(line)) return false;
-    const std::size_t end = line.find(separator_);
+    const std::size_t end = find_separator(line, separator_);
     const std::string_view rest = line.substr(0, end);
     // A stray quotation mark is harmless within a line, but across lines it would swallow rows.
     if (quoted && continued && !trimmed(rest).empty()) refuse_open_quotation();

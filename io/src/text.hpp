@@ -16,6 +16,12 @@ std::string lower_case(std::string text);
 /// Without the spaces, tabs and no-break spaces around it.
 std::string_view trimmed(std::string_view text);
 
+/// Whether all of it is one decimal number.
+bool is_number(std::string_view word);
+
+/// Where the line's first cell ends. A space as the separator stands for a tab too.
+std::size_t find_separator(std::string_view line, char separator);
+
 /// The lines of a UTF-8 file, whichever of LF, CRLF and CR ends them, in bounded memory.
 class Lines {
  public:

@@ -1,5 +1,7 @@
 #include <sys/resource.h>
 
+#include <mixtide/io/names.hpp>
+
 #include "scanned.hpp"
 
 namespace mixtide::testing {
@@ -58,6 +60,65 @@ TEST_F(Lists, CsvListsAsPeopleSaveThem) {
     EXPECT_EQ(inputs->label(1), "Zoë");
   }
   EXPECT_EQ(all_values(*scan(list("Path\nsub/b c.npy\na.npy\n"))), (Values{2, 1}));
+}
+
+TEST_F(Lists, KeepsTheOtherCellsOnRequest) {
+  write_file(folder_ / "more.csv", "age;path\n40;a.npy\n");
+  io::InputSpec spec = list(",Path,Reference ID,Subject-ID\n0,sub/b c.npy,m1,\"s,1\"\n1,a.npy\n");
+  spec.paths.insert(spec.paths.end(), {folder_ / "a.npy", folder_ / "more.csv"});
+  EXPECT_EQ(scan(spec)->list_columns(), Strings{});
+  spec.keep_columns = true;
+  const auto inputs = scan(spec, {.ranks = 2});
+  EXPECT_EQ(inputs->list_columns(), (Strings{"path", "reference_id", "subject_id", "age"}));
+  EXPECT_EQ(inputs->label(0), "s,1");
+  Strings cells;
+  for (const char* column : {"reference_id", "age"}) {
+    for (std::uint64_t sample = 0; sample < 4; ++sample) cells.push_back(inputs->cell(sample, column));
+  }
+  EXPECT_EQ(cells, (Strings{"m1", "", "", "", "", "", "", "40"}));
+}
+
+TEST_F(Lists, FindsFeaturesByTheirCheckpointNames) {
+  add("k/1.npy", 3);
+  add("_up_/x.wav.npy", 4);
+  add("_root_/y.npy", 5);
+  io::InputSpec spec = list("path,key\na.npy,k/1\n../x.wav,\n/y,\n./a,\nsub/../a.npy,\n" +
+                            (folder_ / "sub/b c.npy").string() + ",\n");
+  spec.by_checkpoint_name = true;
+  spec.default_extension = ".npy";
+  EXPECT_EQ(all_values(*scan(spec)), (Values{3, 4, 5, 1, 1, 2}));
+  EXPECT_EQ(scan(spec)->key(1), "../x.wav");
+  add("a.npy.npy", 6);
+  list("a.npy\na\n");
+  spec.by_checkpoint_name = false;
+  EXPECT_EQ(all_values(*scan(spec)), (Values{1, 1}));
+  spec.extension = ".npy";
+  EXPECT_EQ(all_values(*scan(spec)), (Values{6, 1}));
+}
+
+TEST(Names, StayInTheirFolder) {
+  for (const auto& [path, safe] : std::map<std::string, std::string>{{"a..b/Zoë c.wav", "a..b/Zoë c.wav"},
+                                                                     {"/etc/x", "_root_/etc/x"},
+                                                                     {"../../x", "_up_/_up_/x"},
+                                                                     {"./a//b/", "a/b"},
+                                                                     {"a/..", "a/_up_"},
+                                                                     {"", "_"}}) {
+    EXPECT_EQ(io::safe_name(path), safe);
+  }
+}
+
+TEST(Names, StayTextInASpreadsheet) {
+  for (const char* plain : {"", "s-01", "007", "-1.5e-3", "+4", "Zoë b/c.wav", "a=b"})
+    EXPECT_EQ(io::csv_cell(plain), plain);
+  for (const auto& [text, cell] : std::map<std::string, std::string>{{"=1+1", "'=1+1"},
+                                                                     {"-2+3", "'-2+3"},
+                                                                     {"@a", "'@a"},
+                                                                     {" =a", "\"' =a\""},
+                                                                     {"a;=b", "\"a;=b\""},
+                                                                     {"a,\"b\"\n", "\"a,\"\"b\"\"\n\""},
+                                                                     {"#1", "\"#1\""}}) {
+    EXPECT_EQ(io::csv_cell(text), cell);
+  }
 }
 
 TEST_F(Lists, IgnoredLinesAreReported) {

@@ -5,6 +5,7 @@
 #include <map>
 #include <memory>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include <mixtide/engine/context.hpp>
@@ -26,7 +27,21 @@ struct InputSpec {
   std::string format = {};          ///< One of input_formats(); empty to tell from the contents.
   BadSamples bad_samples = BadSamples::fail;
   std::filesystem::path cache = {};  ///< A folder that keeps large catalogs between jobs; empty for none.
+  bool keep_columns = false;         ///< Whether to keep every cell of a CSV list.
+  /// Whether a listed file is where `mixtide features` or Bob would put its features: at the root, under its
+  /// key or else its path, as a safe_name(). A data file's path without key or extension to add stays as it
+  /// is.
+  bool by_checkpoint_name = false;
+  /// Stands in for an empty `extension` on listed names that do not end as a data file does. Audio does not.
+  std::string default_extension = {};
 };
+
+/// The root attribute of a feature file, and the entry of a model's provenance, that holds the settings of
+/// the front end as `name=value name=value ...`.
+inline constexpr const char* front_end_attribute = "front_end";
+
+/// Such as "filters is 20 instead of 24". Empty if the settings agree, or if either side has none.
+std::string front_end_differences(std::string_view ours, std::string_view theirs);
 
 /// What InputSpec::format accepts: the data formats, then "list" and "csv-list".
 std::vector<std::string> input_formats();
@@ -40,6 +55,13 @@ class Inputs : public engine::Source {
   virtual std::map<std::string, std::uint64_t> formats() const = 0;
   /// From the label column of a CSV list; empty without one.
   virtual std::string label(std::uint64_t sample) const = 0;
+  /// The names in the headers of the CSV lists, in order: "Subject ID" is subject_id. Needs
+  /// InputSpec::keep_columns.
+  virtual std::vector<std::string> list_columns() const = 0;
+  /// Empty if the sample's list has no such column.
+  virtual std::string cell(std::uint64_t sample, std::string_view column) const = 0;
+  /// The settings that the files were made with; empty if none says. Files that disagree fail the scan.
+  virtual const std::string& front_end() const = 0;
   /// Whether `file`, under any name, is one of the data files or lists.
   virtual bool includes(const std::filesystem::path& file) const = 0;
   /// Throws an Error that says where rows were looked for, if there are none.
