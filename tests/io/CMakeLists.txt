@@ -1,5 +1,6 @@
 mixtide_add_tests(io_tests LABEL unit
-  SOURCES arrays_test.cpp lists_test.cpp models_test.cpp outputs_test.cpp scanned.cpp skipping_test.cpp
+  SOURCES arrays_test.cpp lists_test.cpp models_test.cpp outputs_test.cpp protocols_test.cpp scanned.cpp
+    skipping_test.cpp
   LIBRARIES mixtide_io mixtide_test_arrays)
 
 mixtide_add_tests(io_full_tests LABEL full
