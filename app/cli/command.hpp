@@ -32,6 +32,7 @@ std::unique_ptr<Command> make_scan_command();
 std::unique_ptr<Command> make_kmeans_command();
 std::unique_ptr<Command> make_gmm_command();
 std::unique_ptr<Command> make_predict_command();
+std::unique_ptr<Command> make_evaluate_command();
 std::unique_ptr<Command> make_info_command();
 std::unique_ptr<Command> make_doctor_command();
 

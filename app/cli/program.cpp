@@ -41,6 +41,8 @@ constexpr std::array commands{
                  "data/train.csv -k 256 --memory 512M -o ubm.h5", make_gmm_command},
     CommandEntry{"predict", "MODEL INPUT...", "Score data with a model",
                  "ubm.h5 data/probe.csv --posteriors 5 -o scores.h5", make_predict_command},
+    CommandEntry{"evaluate", "SCORES.csv", "Measure the error rates of scored trials",
+                 "scores-dev.csv --eval scores-eval.csv", make_evaluate_command},
     CommandEntry{"info", "MODEL", "Describe a model", "ubm.h5", make_info_command},
     CommandEntry{"submit", "--scheduler sge|slurm [OPTIONS] -- COMMAND", "Run a command as a batch job",
                  "--scheduler slurm --slots 64 --time-limit 24h -- gmm train.csv -k 2048 -o ubm.h5", nullptr},
