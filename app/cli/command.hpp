@@ -29,6 +29,7 @@ class Command {
 
 std::unique_ptr<Command> make_mock_command();
 std::unique_ptr<Command> make_scan_command();
+std::unique_ptr<Command> make_features_command();
 std::unique_ptr<Command> make_kmeans_command();
 std::unique_ptr<Command> make_gmm_command();
 std::unique_ptr<Command> make_predict_command();

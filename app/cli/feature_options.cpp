@@ -13,8 +13,12 @@ void declare_yes_or_no(Parser& parser, const std::string& name, const std::strin
 }
 
 /// "0-19,40", or "all".
-std::vector<std::size_t> parse_kept_columns(const std::string& flag, std::string_view text) {
+std::vector<std::size_t> parse_kept_columns(const std::string& flag, std::string list) {
   std::vector<std::size_t> columns;
+  for (const auto& [spaced, plain] : {std::pair(", ", ","), {" ,", ","}}) {
+    for (std::size_t place = 0; (place = list.find(spaced)) != list.npos;) list.replace(place, 2, plain);
+  }
+  const std::string_view text = list;
   if (lower_case(text) == "all") return columns;
   for (std::size_t start = 0; start <= text.size();) {
     const std::string_view part = text.substr(start, text.find(',', start) - start);

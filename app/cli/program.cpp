@@ -35,6 +35,8 @@ constexpr std::array commands{
                  make_mock_command},
     CommandEntry{"scan", "INPUT...", "Describe data from its headers", "data/train.csv --stats",
                  make_scan_command},
+    CommandEntry{"features", "INPUT... -o DIR", "Turn audio into cepstral features",
+                 "audio/train.csv --sample-rate 8000 -o features", make_features_command},
     CommandEntry{"kmeans", "INPUT... -k K -o MODEL", "Train k-means", "data/train.csv -k 64 -o centroids.h5",
                  make_kmeans_command},
     CommandEntry{"gmm", "INPUT... -k K -o MODEL", "Train a Gaussian mixture",

@@ -120,8 +120,9 @@ MockFiles Session::mock(const std::filesystem::path& folder, const MockOptions& 
   engine::Context context(job, ranks);
   io::MockSummary summary;
   ranks.together([&] {
-    summary = io::write_mock(context, {folder, options.speakers, options.utterances, options.rows,
-                                       options.columns, app::element_type(options.type), options.seed});
+    summary =
+        io::write_mock(context, {folder, options.speakers, options.utterances, options.rows, options.columns,
+                                 app::element_type(options.type), options.seed, options.audio});
   });
   return {summary.train_files, summary.enroll_files, summary.probe_files, summary.bytes};
 }

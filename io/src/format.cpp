@@ -14,10 +14,10 @@
 
 namespace mixtide::io {
 
-extern const Format hdf5_format, npy_format;
+extern const Format hdf5_format, npy_format, audio_format;
 
 std::span<const Format* const> data_formats() {
-  static constexpr std::array table = {&hdf5_format, &npy_format};
+  static constexpr std::array table = {&hdf5_format, &npy_format, &audio_format};
   return table;
 }
 

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <array>
 
+#include <mixtide/engine/tasks.hpp>
 #include <mixtide/io/output_file.hpp>
 #include <mixtide/limits.hpp>
 
@@ -13,6 +14,7 @@
 #include "elements.hpp"
 #include "hdf5.hpp"
 #include "mock_speech.hpp"
+#include "mock_voice.hpp"
 #include "rounds.hpp"
 
 namespace mixtide::io {
@@ -21,7 +23,7 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr int mock_format_version = 1;
-constexpr std::uint64_t piece_bytes = 1 << 19;
+constexpr std::uint64_t mock_piece_bytes = 1 << 19;
 /// Its presence allows the folder's lists and features to be replaced.
 constexpr const char* marker = ".mixtide-mock";
 
@@ -31,13 +33,14 @@ struct Part {
   engine::Range speakers;
   engine::Range utterances;
   std::uint64_t rows = 0;
+  const char* extension = ".h5";
 
   std::uint64_t files() const { return speakers.size() * utterances.size(); }
   std::uint64_t speaker(std::uint64_t file) const { return speakers.first + file / utterances.size(); }
   std::uint64_t utterance(std::uint64_t file) const { return utterances.first + file % utterances.size(); }
   std::string label(std::uint64_t file) const { return "spk" + padded(speaker(file), speakers); }
   std::string path(std::uint64_t file) const {
-    return fmt::format("{}/{}-utt{}.h5", name, label(file), padded(utterance(file), utterances));
+    return fmt::format("{}/{}-utt{}{}", name, label(file), padded(utterance(file), utterances), extension);
   }
 
   /// So that the folder sorts like the list.
@@ -49,11 +52,22 @@ using Parts = std::array<Part, 3>;
 
 /// Enrolment and probes have speakers of their own, and stay small however large the training set is.
 Parts parts_of(const MockSpec& spec) {
-  const engine::Range others{spec.speakers, spec.speakers + std::clamp<std::uint64_t>(spec.speakers, 2, 10)};
+  const std::uint64_t count = std::clamp<std::uint64_t>(spec.speakers, 2, spec.audio ? 20 : 10);
+  const engine::Range others{spec.speakers, spec.speakers + count};
   const std::uint64_t rows = std::min<std::uint64_t>(spec.rows, 1000);
+  if (spec.audio) {
+    return {{{"train", {0, spec.speakers}, {0, spec.utterances}, spec.rows, ".wav"},
+             {"enroll", others, {0, 2}, rows, ".wav"},
+             {"probe", others, {2, 7}, (rows + 1) / 2, ".wav"}}};
+  }
   return {{{"train", {0, spec.speakers}, {0, spec.utterances}, spec.rows},
            {"enroll", others, {0, 2}, rows},
            {"probe", others, {2, 5}, rows}}};
+}
+
+std::uint64_t mock_row_bytes(const MockSpec& spec) {
+  if (spec.audio) return MockVoice::frame_samples * sizeof(std::int16_t);
+  return spec.columns * engine::element_bytes(spec.type);
 }
 
 void check_sizes(const MockSpec& spec) {
@@ -61,6 +75,11 @@ void check_sizes(const MockSpec& spec) {
   if (spec.speakers == 0 || spec.utterances == 0 || spec.rows == 0 || spec.columns == 0) {
     throw UsageError("--speakers, --utterances, --rows and --columns must be at least 1");
   }
+  if (spec.audio && (spec.columns != MockSpec().columns || spec.type != MockSpec().type))
+    throw UsageError("--columns and --dtype do not apply to --audio; 'mixtide features' decides them");
+  constexpr std::uint64_t most_wav_rows = 10'000'000;
+  if (spec.audio && spec.rows > most_wav_rows)
+    throw UsageError(fmt::format("with --audio, the limit is {} rows of 10 ms", most_wav_rows));
   if (spec.columns > limits::columns)
     throw UsageError(fmt::format("the limit is {} columns", limits::columns));
   if (spec.speakers > limits::samples / spec.utterances) {
@@ -79,8 +98,9 @@ void for_earlier_files(const fs::path& folder, const Parts& parts,
     if (fs::exists(folder / (part.name + ".csv"))) visit(folder / (part.name + ".csv"));
     if (!fs::is_directory(folder / part.name)) continue;
     for (const fs::directory_entry& entry : fs::directory_iterator(folder / part.name)) {
-      if (::fnmatch("spk[0-9]*[0-9]-utt[0-9]*[0-9].h5", entry.path().filename().c_str(), 0) == 0)
-        visit(entry.path());
+      const fs::path& file = entry.path();
+      const bool ours = file.extension() == ".h5" || file.extension() == ".wav";
+      if (ours && ::fnmatch("spk[0-9]*[0-9]-utt[0-9]*[0-9]", file.stem().c_str(), 0) == 0) visit(file);
     }
   }
 }
@@ -129,7 +149,7 @@ std::string hdf5_prefix(const MockSpec& spec, std::uint64_t rows) {
 void write_features(engine::Context& context, const MockSpec& spec, const Part& part) {
   const std::string prefix = hdf5_prefix(spec, part.rows);
   MockSpeech speech(spec.columns, spec.seed);
-  const std::uint64_t step = std::min(part.rows, piece_bytes / (spec.columns * sizeof(double)));
+  const std::uint64_t step = std::min(part.rows, mock_piece_bytes / (spec.columns * sizeof(double)));
   std::vector<double> values(step * spec.columns);
   engine::Bytes stored(values.size() * engine::element_bytes(spec.type));
   const auto write_file = [&](std::uint64_t file) {
@@ -152,12 +172,45 @@ void write_features(engine::Context& context, const MockSpec& spec, const Part& 
   });
 }
 
+/// Of 16-bit PCM in one channel.
+std::string wav_header(std::uint64_t bytes) {
+  const auto number = [](std::uint64_t value, int size) {
+    std::string text;
+    for (int i = 0; i < size; ++i) text += static_cast<char>(value >> 8 * i);
+    return text;
+  };
+  return "RIFF" + number(bytes + 36, 4) + "WAVEfmt " + number(16, 4) + number(1, 2) + number(1, 2) +
+         number(MockVoice::rate, 4) + number(2 * MockVoice::rate, 4) + number(2, 2) + number(16, 2) + "data" +
+         number(bytes, 4);
+}
+
+void write_audio(engine::Context& context, const MockSpec& spec, const Part& part) {
+  constexpr std::uint64_t step = 500;
+  const std::string header = wav_header(part.rows * mock_row_bytes(spec));
+  const engine::Budget::Plan plan =
+      context.budget().plan({{"mock audio", 0, mock_piece_bytes}}, context.job().runtime.threads());
+  const auto write_file = [&](std::size_t /*worker*/, std::uint64_t file) {
+    MockVoice voice(spec.seed, part.speaker(file), part.utterance(file));
+    Draft draft(spec.folder / part.path(file));
+    draft.append(std::as_bytes(std::span(header)));
+    std::vector<std::int16_t> samples;
+    for (std::uint64_t row = 0; row < part.rows; row += step) {
+      context.check_cancelled();
+      samples.resize(std::min(step, part.rows - row) * MockVoice::frame_samples);
+      voice.draw(samples);
+      draft.append(std::as_bytes(std::span(samples)));
+    }
+    draft.commit(Draft::Sync::no);
+  };
+  engine::run_tasks(context, {"mock " + part.name, "files", part.files(), plan.threads}, write_file);
+}
+
 void write_list(const fs::path& folder, const Part& part) {
   OutputFile(folder / (part.name + ".csv")).write_in_pieces([&](const OutputFile::Append& append) {
     std::string text = "path,speaker\n";
     for (std::uint64_t file = 0; file < part.files(); ++file) {
       text += fmt::format("{},{}\n", part.path(file), part.label(file));
-      if (text.size() > piece_bytes) append(std::exchange(text, ""));
+      if (text.size() > mock_piece_bytes) append(std::exchange(text, ""));
     }
     append(text);
   });
@@ -169,8 +222,7 @@ MockSummary write_mock(engine::Context& context, const MockSpec& spec) {
   check_sizes(spec);
   const Parts parts = parts_of(spec);
   MockSummary summary{parts[0].files(), parts[1].files(), parts[2].files()};
-  for (const Part& part : parts)
-    summary.bytes += part.files() * part.rows * spec.columns * engine::element_bytes(spec.type);
+  for (const Part& part : parts) summary.bytes += part.files() * part.rows * mock_row_bytes(spec);
 
   engine::Communicator& ranks = context.ranks();
   ranks.together([&] {
@@ -179,7 +231,7 @@ MockSummary write_mock(engine::Context& context, const MockSpec& spec) {
       prepare_folder(spec.folder, parts, summary.bytes + summary.train_files * header_bytes);
   });
   ranks.together([&] {
-    for (const Part& part : parts) write_features(context, spec, part);
+    for (const Part& part : parts) (spec.audio ? write_audio : write_features)(context, spec, part);
     // The lists come last, so a list never names a file that is not there.
     for (const Part& part : parts) {
       if (ranks.is_root()) write_list(spec.folder, part);

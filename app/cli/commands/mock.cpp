@@ -10,11 +10,13 @@ class MockCommand : public Command {
     parser.count({"speakers", "N", "Speakers in train.csv"}, options_.speakers, {1, limits::samples});
     parser.count({"utterances", "N", "Files for each of those speakers"}, options_.utterances,
                  {1, limits::samples});
-    parser.count({"rows", "N", "Rows in each file"}, options_.rows, {1, limits::rows});
+    parser.count({"rows", "N", "Rows in each file; with --audio, hundredths of a second"}, options_.rows,
+                 {1, limits::rows});
     parser.count({"columns", "D", "Values in each row"}, options_.columns, {1, limits::columns});
     parser.choice({"dtype", "", "How values are stored"}, options_.type,
                   {{"float32", ValueType::float32}, {"float64", ValueType::float64}});
     parser.count({"seed", "N", "For all random choices"}, options_.seed);
+    parser.flag("audio", "Write WAV files of synthetic voices instead of features", options_.audio);
   }
 
   Figures run(Session& session, Settings& settings) override {
@@ -22,8 +24,12 @@ class MockCommand : public Command {
     Figures figures;
     figures.add("folder", folder_.string());
     figures.add("samples", files.train);
-    figures.add("rows", files.train * options_.rows);
-    figures.add("columns", options_.columns);
+    if (options_.audio) {
+      figures.add("audio_seconds", static_cast<double>(files.train * options_.rows) / 100);
+    } else {
+      figures.add("rows", files.train * options_.rows);
+      figures.add("columns", options_.columns);
+    }
     figures.add("enroll_samples", files.enroll);
     figures.add("probe_samples", files.probe);
     figures.add("data_bytes", Figures::Bytes{files.bytes});

@@ -17,6 +17,7 @@ struct MockSpec {
   std::size_t columns = 60;
   engine::ElementType type = engine::ElementType::float64;
   std::uint64_t seed = 0;
+  bool audio = false;  ///< WAV files, with 10 ms for each row.
 };
 
 struct MockSummary {
@@ -26,9 +27,9 @@ struct MockSummary {
   std::uint64_t bytes = 0;  ///< Of the rows in all files.
 };
 
-/// Collective. Writes speaker-like features, one HDF5 file an utterance, and the lists train.csv, enroll.csv
-/// and probe.csv. The bytes follow from `spec` alone. Replaces an earlier mock's files and no others.
-/// Throws UsageError for a size of 0 or past the limits.
+/// Collective. Writes speaker-like features or audio, one file an utterance, and the lists train.csv,
+/// enroll.csv and probe.csv. The bytes follow from `spec` alone. Replaces an earlier mock's files and no
+/// others. Throws UsageError for a size of 0 or past the limits.
 MockSummary write_mock(engine::Context& context, const MockSpec& spec);
 
 }  // namespace mixtide::io
