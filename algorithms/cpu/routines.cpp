@@ -6,7 +6,10 @@
 #include <bit>
 #include <cstring>
 #include <limits>
+#include <numeric>
 #include <type_traits>
+
+#include "cpu/buffers.hpp"
 
 #ifndef HWY_DISABLED_TARGETS
 #define HWY_DISABLED_TARGETS (HWY_SSSE3 | HWY_AVX3_DL | HWY_SVE | HWY_SVE2 | HWY_SVE_256 | HWY_SVE2_128)
@@ -22,6 +25,7 @@
 #include "cpu/exact-inl.hpp"
 #include "cpu/scores-inl.hpp"
 #include "cpu/moments-inl.hpp"
+#include "cpu/products-inl.hpp"
 // clang-format on
 
 HWY_BEFORE_NAMESPACE();
@@ -44,7 +48,9 @@ const Routines& table() {
       {exponentiate<Floats>, accumulate_sparse<Floats>},
       {normalise_dense<Doubles>, accumulate_dense<Doubles>},
       {load_chunk<Floats>, screen<Floats>},
-      {distances<Doubles>, nearest<Doubles>, mahalanobis<Doubles>, add_rows, add_weighted}};
+      {distances<Doubles>, nearest<Doubles>, mahalanobis<Doubles>, add_rows, add_weighted},
+      products<Floats>,
+      products<Doubles>};
   return routines;
 }
 

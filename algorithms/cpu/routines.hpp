@@ -117,6 +117,16 @@ struct ExactRoutines {
   void (*add_weighted)(const engine::Block& row, double weight, const double* mean, double* sums);
 };
 
+/// Vectors of a whole number of 64-byte lines, aligned, one after another.
+struct LongVectors {
+  const void* values = nullptr;
+  std::size_t count = 0;
+};
+
+/// results[right * stride + left] is the dot product of the two.
+using Products = void (*)(LongVectors lefts, LongVectors rights, std::size_t lines, double* results,
+                          std::size_t stride);
+
 struct Routines {
   const char* instruction_set;
   std::size_t vector_bits;
@@ -126,6 +136,8 @@ struct Routines {
   DenseRoutines dense;
   ClusterRoutines cluster;
   ExactRoutines exact;
+  Products single_products;
+  Products double_products;
 };
 
 template <class T>

@@ -49,6 +49,7 @@ struct Parser::Description {
     }
     handlers[long_name(option)] = &entry.handler;
     flags.push_back("--" + long_name(option));
+    if (option.repeats) repeating.insert(flags.back());
   }
 
   std::vector<po::option> split(const std::vector<std::string>& arguments) const {
@@ -70,6 +71,7 @@ struct Parser::Description {
   po::options_description all{help_width};
   std::map<std::string, const Handler*> handlers;
   std::vector<std::string> flags{"--help"};
+  std::set<std::string> repeating;
 };
 
 void Parser::add(Option option, Handler handler) {
@@ -79,6 +81,13 @@ void Parser::add(Option option, Handler handler) {
 
 void Parser::flag(const std::string& name, const std::string& help, bool& target) {
   add({name, "", help}, [&target](const std::string&, const std::string&) { target = true; });
+}
+
+void Parser::yes_or_no(const std::string& name, const std::string& help, bool& target) {
+  add({name, "yes|no", help, target ? "yes" : "no"},
+      [&target](const std::string& flag, const std::string& text) {
+        target = parse_word(flag, text, {"yes", "no", "true", "false"}) % 2 == 0;
+      });
 }
 
 void Parser::text(Option option, std::string& target) {
@@ -121,7 +130,8 @@ bool Parser::parse(const std::vector<std::string>& arguments) const {
       positional.push_back(text);
       continue;
     }
-    if (!seen.insert(flag).second) throw UsageError(flag + " is given more than once");
+    if (!seen.insert(flag).second && !description.repeating.contains(flag))
+      throw UsageError(flag + " is given more than once");
     const auto& flags = description.flags;
     if (std::find(flags.begin(), flags.end(), text) != flags.end()) {
       throw UsageError(fmt::format("{} needs a value, but {} follows it", flag, text));
@@ -144,6 +154,19 @@ void Parser::take_operands(const std::vector<std::string>& given) const {
 }
 
 bool Parser::takes(const std::string& name) const { return Description(sections_).handlers.contains(name); }
+
+std::vector<std::string> Parser::names() const {
+  std::vector<std::string> all;
+  for (const auto& handler : Description(sections_).handlers) all.push_back(handler.first);
+  return all;
+}
+
+bool Parser::set(const std::string& name, const std::string& flag, const std::string& text) const {
+  const Description description(sections_);
+  const auto found = description.handlers.find(name);
+  if (found != description.handlers.end()) (*found->second)(flag, text);
+  return found != description.handlers.end();
+}
 
 std::vector<std::string> split_words(const std::string& option, const std::string& text) {
   try {

@@ -17,6 +17,7 @@ struct Option {
   std::string value;  ///< What the help calls its value; empty for a switch.
   std::string help;
   std::string by_default = {};  ///< For the help. The typed members of Parser fill it in from their target.
+  bool repeats = false;         ///< Whether it may be given more than once.
 };
 
 /// Splits at spaces outside quotes, and expands nothing. Throws a UsageError that names `option`.
@@ -32,6 +33,7 @@ class Parser {
 
   void add(Option option, Handler handler);
   void flag(const std::string& name, const std::string& help, bool& target);
+  void yes_or_no(const std::string& name, const std::string& help, bool& target);
   void text(Option option, std::string& target);
   /// Refuses an empty one, which is what an unset shell variable gives.
   void path(Option option, std::filesystem::path& target);
@@ -68,6 +70,10 @@ class Parser {
   bool parse(const std::vector<std::string>& arguments) const;
   std::string help() const;
   bool takes(const std::string& name) const;
+  /// The long names of its options.
+  std::vector<std::string> names() const;
+  /// Gives one option a value, calling it `flag` in messages. False if there is no such option.
+  bool set(const std::string& name, const std::string& flag, const std::string& text) const;
 
  private:
   struct Entry {

@@ -3,6 +3,9 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include <array>
+#include <sstream>
+
 #include <mixtide/io/inputs.hpp>
 
 namespace mixtide::cli {
@@ -23,8 +26,7 @@ void declare_input_and_running(Parser& parser, Settings& settings) {
              [&files, formats](const std::string& flag, const std::string& text) {
                files.format = formats[parse_word(flag, text, formats)];
              });
-  parser.choice({"on-error", "", "What a bad sample leads to; skip lists such samples and leaves them out"},
-                files.on_error, {{"fail", OnError::fail}, {"skip", OnError::skip}});
+  declare_on_error(parser, files.on_error);
   declare_running(parser, settings);
 }
 
@@ -73,6 +75,55 @@ void declare_checkpoints(Parser& parser, CheckpointOptions& options) {
   parser.flag("fresh", "Discard a checkpoint and start from the beginning", options.fresh);
 }
 
+void declare_on_error(Parser& parser, OnError& on_error) {
+  parser.choice({"on-error", "", "What a bad sample leads to; skip lists such samples and leaves them out"},
+                on_error, {{"fail", OnError::fail}, {"skip", OnError::skip}});
+}
+
+void declare_update(Parser& parser, Option option, Update& update) {
+  parser.add(std::move(option), [&update](const std::string& flag, const std::string& text) {
+    update = {.means = false, .variances = false, .weights = false};
+    const std::array parts{&update.means, &update.variances, &update.weights};
+    std::istringstream words(text + ",");
+    for (std::string word; std::getline(words >> std::ws, word, ',');) {
+      *parts.at(parse_word(flag, word, {"means", "variances", "weights"})) = true;
+    }
+  });
+}
+
+void declare_mixture(Parser& parser, GmmOptions& options, std::filesystem::path& start) {
+  declare_training<GmmOptions, GmmInit>(parser, options, start,
+                                        {{"kmeans", GmmInit::kmeans}, {"random", GmmInit::random}},
+                                        "Stop when the mean log-likelihood gains less");
+  parser.count({"kmeans-iterations", "N", "At most this many k-means updates before EM"},
+               options.kmeans_iterations);
+  parser.add({"covariance", "diag", "The form of the covariances", "diag"},
+             [](const std::string& flag, const std::string& text) { parse_word(flag, text, {"diag"}); });
+  parser.add({"variance-floor", "V", "The smallest variance", "1e-6 of each column's"},
+             [&options](const std::string& flag, const std::string& text) {
+               options.variance_floor = parse_number(flag, text);
+             });
+  parser.number({"regularization", "V", "Added to each variance"}, options.regularization);
+  declare_update(parser, {"update", "LIST", "Which parameters EM changes", "means,variances,weights"},
+                 options.update);
+  parser.choice({"precision", "", "Arithmetic of the kernels; models are always float64"}, options.precision,
+                precisions);
+}
+
+void load_mixture_start(Session& session, const std::filesystem::path& start, GmmOptions& options) {
+  if (!start.empty())
+    std::visit([&](auto given) { options.init = std::move(given); }, session.load_start(start));
+}
+
+void declare_model_output(Parser& parser, RunOptions& run) {
+  parser.path({"output,o", "MODEL", "Where to save the model"}, run.output);
+  declare_checkpoints(parser, run.checkpoint);
+}
+
+void require_output(const Settings& settings, const std::string& what) {
+  if (settings.run.output.empty() && !settings.run.dry_run) throw UsageError("-o is missing: give " + what);
+}
+
 std::filesystem::path start_file(const std::string& text, const std::vector<std::string>& methods) {
   // The spelling alone decides, because ranks may see different files and must not disagree here.
   if (text.find_first_of("./") == std::string::npos) {
@@ -89,9 +140,7 @@ void require_training_options(const Settings& settings, std::size_t components, 
   if (restarts > 1 && !settings.run.model_file.empty()) {
     throw UsageError("--restarts would repeat the same run, since --init gives the start");
   }
-  if (settings.run.output.empty() && !settings.run.dry_run) {
-    throw UsageError("-o is missing: give the file to save the model in");
-  }
+  require_output(settings, "the file to save the model in");
 }
 
 }  // namespace mixtide::cli

@@ -19,6 +19,8 @@ void declare_running(Parser& parser, Settings& settings);
 /// INPUT... and how to read it; then declare_running().
 void declare_input_and_running(Parser& parser, Settings& settings);
 
+void declare_on_error(Parser& parser, OnError& on_error);
+void declare_update(Parser& parser, Option option, Update& update);
 void declare_checkpoints(Parser& parser, CheckpointOptions& options);
 
 inline const Choices<Precision> precisions{{"single", Precision::float32}, {"double", Precision::float64}};
@@ -27,10 +29,10 @@ inline const Choices<Precision> precisions{{"single", Precision::float32}, {"dou
 std::filesystem::path start_file(const std::string& text, const std::vector<std::string>& methods);
 
 /// Declares what k-means and mixtures share. The first of `methods` is the default start; if --init names a
-/// file instead, that becomes RunOptions::model_file.
+/// file instead, that becomes `start`.
 template <class Options, class Method>
-void declare_training(Parser& parser, Settings& settings, Options& options, const Choices<Method>& methods,
-                      const std::string& tolerance_help) {
+void declare_training(Parser& parser, Options& options, std::filesystem::path& start,
+                      const Choices<Method>& methods, const std::string& tolerance_help) {
   std::vector<std::string> names;
   std::string listed;
   for (const auto& method : methods) listed += names.emplace_back(method.first) + "|";
@@ -38,13 +40,13 @@ void declare_training(Parser& parser, Settings& settings, Options& options, cons
   parser.section("Training");
   parser.count({"components,k", "K", "How many; optional when --init is a file"}, options.components,
                {1, limits::components});
-  parser.path({"output,o", "MODEL", "Where to save the model"}, settings.run.output);
   parser.add({"init", listed + "FILE", "How to start; FILE is a model or a K x D array", names.front()},
-             [&settings, &options, methods, names](const std::string& /*flag*/, const std::string& text) {
+             [&start, &options, methods, names](const std::string& /*flag*/, const std::string& text) {
                const auto name = std::find(names.begin(), names.end(), lower_case(text));
                if (name == names.end()) {
-                 settings.run.model_file = start_file(text, names);
+                 start = start_file(text, names);
                } else {
+                 start.clear();
                  options.init = methods[name - names.begin()].second;
                }
              });
@@ -55,8 +57,17 @@ void declare_training(Parser& parser, Settings& settings, Options& options, cons
   parser.count({"restarts", "N", "Train from this many starts and keep the best"}, options.restarts,
                {1, limits::restarts});
   parser.count({"seed", "N", "For all random choices"}, options.seed);
-  declare_checkpoints(parser, settings.run.checkpoint);
 }
+
+/// All options that decide a mixture.
+void declare_mixture(Parser& parser, GmmOptions& options, std::filesystem::path& start);
+/// Unless `start` is empty.
+void load_mixture_start(Session& session, const std::filesystem::path& start, GmmOptions& options);
+/// -o and the checkpoints beside it.
+void declare_model_output(Parser& parser, RunOptions& run);
+
+/// Throws UsageError unless there is an output or a dry run. `what` completes "give ...".
+void require_output(const Settings& settings, const std::string& what);
 
 /// Throws UsageError if a training command lacks its output, or both -k and a start file, or restarts from a
 /// file.

@@ -100,6 +100,12 @@ double parse_number(std::string_view option, std::string_view text) {
       fmt::format("{} takes a number of 0 or more, such as 0.001 or 1e-3, not '{}'", option, text));
 }
 
+double parse_signed_number(std::string_view option, std::string_view text) {
+  double value = 0;
+  if (parse_whole_text(text, value) && std::isfinite(value)) return value;
+  throw UsageError(fmt::format("{} takes a number such as 0.5 or -2, not '{}'", option, text));
+}
+
 std::uint64_t parse_size(std::string_view option, std::string_view text) {
   const std::size_t digits = std::min(text.find_first_not_of("0123456789."), text.size());
   const std::size_t unit = std::min(text.find_first_not_of(' ', digits), text.size());
@@ -133,10 +139,11 @@ std::string lower_case(std::string_view text) {
   return lower;
 }
 
-std::string suggestion(std::string_view text, const std::vector<std::string>& words) {
+std::string nearest_word(std::string_view text, const std::vector<std::string>& words,
+                         std::size_t most_edits) {
   const std::string typed = lower_case(without_dashes(text));
   const std::string* nearest = nullptr;
-  std::size_t fewest = std::min(typed.size(), typed.size() / 4 + 2);
+  std::size_t fewest = most_edits + 1;
   for (const std::string& word : words) {
     const bool abbreviates = typed.size() >= 3 && without_dashes(word).starts_with(typed);
     const std::size_t distance = abbreviates ? 1 : edits(typed, without_dashes(word));
@@ -145,7 +152,14 @@ std::string suggestion(std::string_view text, const std::vector<std::string>& wo
       nearest = &word;
     }
   }
-  return nearest != nullptr ? fmt::format(" Did you mean {}?", *nearest) : "";
+  return nearest != nullptr ? *nearest : "";
+}
+
+std::string suggestion(std::string_view text, const std::vector<std::string>& words) {
+  const std::size_t length = without_dashes(text).size();
+  const std::string nearest =
+      length == 0 ? "" : nearest_word(text, words, std::min(length - 1, length / 4 + 1));
+  return nearest.empty() ? "" : fmt::format(" Did you mean {}?", nearest);
 }
 
 }  // namespace mixtide::cli

@@ -18,6 +18,9 @@ std::uint64_t parse_count(std::string_view option, std::string_view text, Bounds
 /// Finite and not negative.
 double parse_number(std::string_view option, std::string_view text);
 
+/// Finite.
+double parse_signed_number(std::string_view option, std::string_view text);
+
 /// "512M", "1.5GiB", "2 g", or plain bytes. Units are binary.
 std::uint64_t parse_size(std::string_view option, std::string_view text);
 
@@ -28,6 +31,10 @@ double parse_duration(std::string_view option, std::string_view text);
 std::size_t parse_word(std::string_view option, std::string_view text, const std::vector<std::string>& words);
 
 std::string lower_case(std::string_view text);
+
+/// The word that the fewest edits make of `text`; empty if that takes more than `most_edits`.
+std::string nearest_word(std::string_view text, const std::vector<std::string>& words,
+                         std::size_t most_edits = SIZE_MAX - 1);
 
 /// " Did you mean X?" for the word nearest to `text`, or nothing if none is near.
 std::string suggestion(std::string_view text, const std::vector<std::string>& words);

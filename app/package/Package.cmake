@@ -3,6 +3,7 @@
 file(GLOB public_headers CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} include/mixtide/*.hpp)
 list(APPEND public_headers
   algorithms/include/mixtide/frontend.hpp
+  algorithms/include/mixtide/adaptation.hpp
   algorithms/include/mixtide/training.hpp
   algorithms/model/include/mixtide/model.hpp
   engine/include/mixtide/error.hpp

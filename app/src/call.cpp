@@ -72,10 +72,7 @@ void Call::announce_plan(engine::Context& context) {
                                processors_));
   }
   if (run_.dry_run || call_.graph().stages().back().name == "plan") return;
-  context.note(fmt::format("{} x {} in {}; {} x {} on {}", counted(report.rows, "row"),
-                           counted(report.columns, "column"), counted(report.samples, "sample"),
-                           counted(report.ranks, "rank"), counted(report.threads, "thread"),
-                           device_->description()));
+  context.note(describe_plan(report, *device_));
   context.detail(
       fmt::format("{} of {} rows, {:.0f}% of them cached; {} a rank:", counted(report.blocks, "block"),
                   report.block_rows, 100 * report.cached_fraction, engine::format_bytes(report.memory)));

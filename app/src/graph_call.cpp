@@ -107,6 +107,12 @@ std::uint64_t max_over(engine::Communicator& ranks, std::uint64_t value) {
   return static_cast<std::uint64_t>(ranks.max(static_cast<std::int64_t>(value)));
 }
 
+std::string describe_plan(const Report& report, const algorithms::Device& device) {
+  return fmt::format("{} x {} in {}; {} x {} on {}", counted(report.rows, "row"),
+                     counted(report.columns, "column"), counted(report.samples, "sample"),
+                     counted(report.ranks, "rank"), counted(report.threads, "thread"), device.description());
+}
+
 std::string counted(std::uint64_t count, std::string_view noun) {
   return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
 }

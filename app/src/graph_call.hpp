@@ -55,6 +55,9 @@ class GraphCall {
 std::uint64_t sum_over(engine::Communicator& ranks, std::uint64_t value);
 std::uint64_t max_over(engine::Communicator& ranks, std::uint64_t value);
 
+/// One line on the shape of the data and where the call runs.
+std::string describe_plan(const Report& report, const algorithms::Device& device);
+
 /// "1 row", "2 rows".
 std::string counted(std::uint64_t count, std::string_view noun);
 

@@ -60,6 +60,14 @@ Outputs prove_outputs(const std::vector<std::filesystem::path>& inputs, const Ru
   return outputs;
 }
 
+io::OutputFile prove_further_output(const std::string& option, const fs::path& path,
+                                    const std::vector<fs::path>& taken, const Data* data) {
+  bool clash = data != nullptr && data->includes(path);
+  for (const fs::path& other : taken) clash = clash || same_file(path, other);
+  refuse_if(clash && !io::is_stream(path), {option, path}, "an input or another output");
+  return io::OutputFile(path);
+}
+
 void keep_outputs_off(const Data& data, const RunOptions& run) {
   for (const Target& target : targets(run)) refuse_if(data.includes(target.path), target, "an input");
 }

@@ -26,6 +26,10 @@ enum class ModelFile : bool { keep, replaceable };
 Outputs prove_outputs(const std::vector<std::filesystem::path>& inputs, const RunOptions& run,
                       ModelFile model_file);
 
+/// Likewise for one more output, which may be none of the `taken` files or of `data`, if that is given.
+io::OutputFile prove_further_output(const std::string& option, const std::filesystem::path& path,
+                                    const std::vector<std::filesystem::path>& taken, const Data* data);
+
 /// Throws if an output is among the files that the scan found.
 void keep_outputs_off(const Data& data, const RunOptions& run);
 

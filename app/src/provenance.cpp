@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <array>
 #include <bit>
 
 #include <mixtide/engine/random.hpp>
@@ -39,19 +40,16 @@ std::string update_list(const Update& update) {
   return list.empty() ? "none" : list.substr(1);
 }
 
-std::uint64_t hash_of(const std::vector<double>& values, std::uint64_t hash = 0) {
+std::uint64_t hash_values(const std::vector<double>& values, std::uint64_t hash = 0) {
   for (const double value : values) hash = engine::Random(hash).bits(std::bit_cast<std::uint64_t>(value));
   return hash;
 }
 
 struct StartHash {
   std::string operator()(const Matrix& centroids) const {
-    return fmt::format(" {:016x}", hash_of(centroids.values));
+    return fmt::format(" {:016x}", hash_values(centroids.values));
   }
-  std::string operator()(const GmmModel& start) const {
-    return fmt::format(
-        " {:016x}", hash_of(start.weights, hash_of(start.means.values, hash_of(start.covariances.values))));
-  }
+  std::string operator()(const GmmModel& start) const { return " " + hash_of(start); }
   template <class Method>
   std::string operator()(Method /*method*/) const {
     return "";
@@ -91,6 +89,29 @@ Provenance provenance_of(const GmmOptions& options) {
   provenance["update"] = update_list(options.update);
   provenance["precision"] = options.precision == Precision::float64 ? "double" : "single";
   return provenance;
+}
+
+Provenance provenance_of(const speaker::Adaptation& options) {
+  return {options.alpha ? Provenance::value_type{"alpha", fmt::to_string(*options.alpha)}
+                        : Provenance::value_type{"relevance", fmt::to_string(options.relevance)},
+          {"update", update_list(options.update)},
+          {"iterations", fmt::to_string(options.iterations)},
+          {"min_count", fmt::to_string(options.min_count)},
+          {"variance_floor", options.variance_floor ? fmt::to_string(*options.variance_floor) : "default"}};
+}
+
+Provenance provenance_of(const speaker::ScoreOptions& options) {
+  constexpr std::array norms{"none", "z", "t", "s"};
+  return {{"method", options.method == speaker::ScoreMethod::linear ? "linear" : "llr"},
+          {"per_row", options.per_row ? "yes" : "no"},
+          {"norm", norms.at(static_cast<std::size_t>(options.norm))},
+          {"reject_below", options.reject_below ? fmt::to_string(*options.reject_below) : "none"}};
+}
+
+std::string hash_of(const GmmModel& model) {
+  return fmt::format(
+      "{:016x}",
+      hash_values(model.weights, hash_values(model.means.values, hash_values(model.covariances.values))));
 }
 
 Precision training_precision(const GmmModel& model) {

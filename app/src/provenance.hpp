@@ -1,6 +1,8 @@
 #pragma once
 
-#include <mixtide/training.hpp>
+#include <string>
+
+#include <mixtide/speakers.hpp>
 
 namespace mixtide::app {
 
@@ -8,11 +10,16 @@ namespace mixtide::app {
 /// paths and times stay out, so that equal runs give equal files.
 Provenance provenance_of(const KMeansOptions& options);
 Provenance provenance_of(const GmmOptions& options);
+Provenance provenance_of(const speaker::Adaptation& options);
+Provenance provenance_of(const speaker::ScoreOptions& options);
 
 /// What a checkpoint must share with the options to be resumed: their provenance, less the release and the
 /// limit on iterations, and with the values of a given start.
 Provenance identity_of(const KMeansOptions& options);
 Provenance identity_of(const GmmOptions& options);
+
+/// Of its parameters.
+std::string hash_of(const GmmModel& model);
 
 /// Single unless the model says otherwise.
 Precision training_precision(const GmmModel& model);

@@ -1,3 +1,5 @@
+#include "train.hpp"
+
 #include <fmt/format.h>
 
 #include <utility>
@@ -41,7 +43,8 @@ bool keeps_checkpoints(const Input& input, const RunOptions& run) {
 class Training {
  public:
   template <class Options>
-  Training(const app::Caller& caller, const Input& input, Options options, const RunOptions& run)
+  Training(const app::Caller& caller, const Input& input, Options options, const RunOptions& run,
+           const app::ListUse& use = {})
       : run_(run),
         provenance_(app::provenance_of(options)),
         identity_(app::identity_of(options)),
@@ -53,7 +56,7 @@ class Training {
         call_(
             caller, input, run,
             [this](const app::Data& data, std::size_t rows) { return demand(data, rows); },
-            app::ModelFile::replaceable) {
+            app::ModelFile::replaceable, use) {
     call_.then("columns", [this](engine::Context& context) { begin(context); });
     for (std::size_t restart = 0; restart < recipe_->restarts(); ++restart) add_restart(restart);
     if (!run.output.empty()) call_.then("save", [this](engine::Context& context) { save(context); });
@@ -229,7 +232,12 @@ Trained<KMeansModel> Session::train_kmeans(const Input& input, KMeansOptions opt
 }
 
 Trained<GmmModel> Session::train_gmm(const Input& input, GmmOptions options, const RunOptions& run) {
-  return Training({*resources_}, input, std::move(options), run).run<GmmModel>();
+  return app::train_gmm({*resources_}, input, std::move(options), run);
+}
+
+Trained<GmmModel> app::train_gmm(const Caller& caller, const Input& input, GmmOptions options,
+                                 const RunOptions& run, const ListUse& use) {
+  return Training(caller, input, std::move(options), run, use).run<GmmModel>();
 }
 
 }  // namespace mixtide

@@ -44,3 +44,42 @@ def assert_sound(model):
     assert (model["covariances"] > 0).all()
     assert (model["weights"] >= 0).all()
     assert abs(model["weights"].sum() - 1) < 1e-12
+
+
+def statistics(rows, model):
+    scores, posteriors = expect(rows, model)
+    return {
+        "log_likelihood": scores.sum(),
+        "zeroth": posteriors.sum(axis=0),
+        "first": posteriors.T @ rows,
+        "second": posteriors.T @ rows**2,
+    }
+
+
+def adapt(rows, ubm, relevance=4.0, update=("means",)):
+    """Reynolds, Quatieri and Dunn (2000), equations 11 to 14."""
+    sums = statistics(rows, ubm)
+    counts = sums["zeroth"][:, None]
+    alpha = counts / (counts + relevance)
+    model = {name: ubm[name] for name in ("weights", "means", "covariances")}
+    enough = counts >= 5e-4
+    counts = np.maximum(counts, 1e-300)
+    means = np.where(enough, alpha * sums["first"] / counts + (1 - alpha) * ubm["means"], ubm["means"])
+    model["means"] = means
+    if "variances" in update:
+        squares = alpha * sums["second"] / counts + (1 - alpha) * (ubm["covariances"] + ubm["means"] ** 2)
+        model["covariances"] = np.where(enough, squares - means**2, ubm["covariances"])
+    if "weights" in update:
+        weights = (alpha * counts / len(rows))[:, 0] + (1 - alpha[:, 0]) * ubm["weights"]
+        model["weights"] = weights / weights.sum()
+    return model
+
+
+def linear_score(rows, model, ubm):
+    sums = statistics(rows, ubm)
+    centred = sums["first"] - sums["zeroth"][:, None] * ubm["means"]
+    return ((model["means"] - ubm["means"]) / ubm["covariances"] * centred).sum() / len(rows)
+
+
+def ratio_score(rows, model, ubm):
+    return (expect(rows, model)[0] - expect(rows, ubm)[0]).mean()

@@ -6,13 +6,14 @@ namespace {
 class KMeansCommand : public Command {
  public:
   void declare(Parser& parser, Settings& settings) override {
-    declare_training<KMeansOptions, KMeansInit>(parser, settings, options_,
+    declare_training<KMeansOptions, KMeansInit>(parser, options_, settings.run.model_file,
                                                 {{"scalable", KMeansInit::scalable},
                                                  {"kmeans++", KMeansInit::plus_plus},
                                                  {"random", KMeansInit::random}},
                                                 "Stop when inertia falls by a smaller fraction");
     parser.choice({"precision", "", "Has no effect: k-means always gives the double-precision result"},
                   precision_, precisions);
+    declare_model_output(parser, settings.run);
     declare_input_and_running(parser, settings);
   }
 

@@ -87,6 +87,14 @@ TEST_P(Commands, AgreeWithTheCpuAloneAndAsTwoRanks) {
       GetParam().c_str(), alone["log_likelihood"].get<double>(), on_cpu["log_likelihood"].get<double>(),
       step_error, alone["peak_memory_bytes"].get<int>() >> 20);
 
+  mixtide("enroll cpu.h5 data/enroll.csv -o speakers-cpu.h5 --device cpu --precision double");
+  mixtide("enroll cpu.h5 data/enroll.csv -o speakers-alone.h5" + device);
+  mixtide("enroll cpu.h5 data/enroll.csv -o speakers-shared.h5" + device, 2);
+  EXPECT_TRUE(numbers("speakers-shared.h5", "means") == numbers("speakers-alone.h5", "means"));
+  EXPECT_TRUE(
+      std::ranges::equal(numbers("speakers-alone.h5", "means"), numbers("speakers-cpu.h5", "means"),
+                         [](double found, double expected) { return std::fabs(found - expected) < 5e-3; }));
+
   const Json doctor = mixtide("doctor", 2);
   EXPECT_EQ(doctor["ranks"], 2);
   EXPECT_EQ(doctor["binding"].size(), 2);

@@ -1,0 +1,43 @@
+#include "background.hpp"
+
+#include <fmt/format.h>
+
+#include <mixtide/algorithms/trainer.hpp>
+#include <mixtide/io/inputs.hpp>
+
+#include "../call.hpp"
+#include "../provenance.hpp"
+
+namespace mixtide::app {
+
+Background::Background(const GmmModel& mixture, std::optional<Precision> wanted, const RunOptions& run)
+    : model(mixture),
+      name(model_name(run, "the UBM")),
+      hash(hash_of(mixture)),
+      precision(wanted.value_or(training_precision(mixture))) {
+  algorithms::check_model(mixture, name);
+}
+
+io::StackHeader Background::header(std::uint64_t count, const std::string& front_end) const {
+  io::StackHeader header{count, model.means.rows, model.means.columns};
+  header.provenance = {{"mixtide_version", std::string(version())},
+                       {"precision", precision == Precision::float64 ? "double" : "single"},
+                       {"ubm", hash}};
+  if (!front_end.empty()) header.provenance[io::front_end_attribute] = front_end;
+  return header;
+}
+
+void Background::require_origin_of(const io::StackFile& file) const {
+  const io::StackHeader& theirs = file.header();
+  const std::string remedy = "Give the UBM that it was made from, or make it again with this one.";
+  if (theirs.components != model.means.rows || theirs.columns != model.means.columns) {
+    throw Error(fmt::format("{} has {} components of {} columns, but {} has {} of {}. {}",
+                            file.path().string(), theirs.components, theirs.columns, name, model.means.rows,
+                            model.means.columns, remedy));
+  }
+  if (const auto origin = theirs.provenance.find("ubm");
+      origin != theirs.provenance.end() && origin->second != hash)
+    throw Error(fmt::format("{} was made from another UBM than {}. {}", file.path().string(), name, remedy));
+}
+
+}  // namespace mixtide::app

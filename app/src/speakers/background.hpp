@@ -1,0 +1,27 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include <mixtide/io/stack_file.hpp>
+#include <mixtide/mixtide.hpp>
+
+namespace mixtide::app {
+
+/// The universal background model of a call.
+struct Background {
+  /// Throws if the model is not valid. It outlives this.
+  Background(const GmmModel& mixture, std::optional<Precision> wanted, const RunOptions& run);
+
+  /// For a file of `count` items that are made from it.
+  io::StackHeader header(std::uint64_t count, const std::string& front_end) const;
+  /// Throws unless the file's items were made from it, as far as the file tells.
+  void require_origin_of(const io::StackFile& file) const;
+
+  const GmmModel& model;
+  std::string name;  ///< For messages.
+  std::string hash;
+  Precision precision;
+};
+
+}  // namespace mixtide::app
