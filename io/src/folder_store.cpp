@@ -12,12 +12,12 @@
 namespace mixtide::io {
 namespace {
 
-constexpr std::array<char, 8> signature = {'M', 'I', 'X', 'S', 'T', 'O', 'R', 'E'};
+constexpr std::array<char, 8> entry_signature = {'M', 'I', 'X', 'S', 'T', 'O', 'R', 'E'};
 constexpr std::uint64_t store_format_version = 1;
 
 /// Precedes the entry's bytes.
 struct Header {
-  std::array<char, 8> mark = signature;
+  std::array<char, 8> mark = entry_signature;
   std::uint64_t version = store_format_version;
   std::uint64_t checksum = 0;
 };
@@ -49,7 +49,8 @@ std::optional<engine::Bytes> FolderStore::get(const std::string& name) const {
     const File file(path);
     Header header;
     if (file.size() >= sizeof header) file.read(0, std::as_writable_bytes(std::span(&header, 1)));
-    if (file.size() < sizeof header || header.mark != signature) throw Error("it is damaged; remove it");
+    if (file.size() < sizeof header || header.mark != entry_signature)
+      throw Error("it is damaged; remove it");
     require_known_version(static_cast<std::int64_t>(header.version), store_format_version);
     engine::Bytes bytes(file.size() - sizeof header);
     file.read(sizeof header, bytes);

@@ -67,8 +67,8 @@ struct Tables {
   std::size_t bytes;
 };
 
-struct Scratch {
-  Scratch(const void* base, const Target& target, const SumLayout& sums, std::size_t blocks) {
+struct ClusterScratch {
+  ClusterScratch(const void* base, const Target& target, const SumLayout& sums, std::size_t blocks) {
     const algorithms::Workload& workload = target.workload;
     const std::size_t rows = blocks * workload.block_rows;
     const std::size_t row_tiles = blocks * tiles_for(workload.block_rows);
@@ -158,7 +158,7 @@ class ClusterProgram final : public Program {
   void enqueue(Launcher& launcher, const Buffers& buffers, const Batch& batch) const override {
     const Work work(target_, batch);
     const Tables tables(buffers.parameters, target_, sums_.components);
-    Scratch scratch(buffers.scratch, target_, sums_, work.blocks);
+    ClusterScratch scratch(buffers.scratch, target_, sums_, work.blocks);
     if (by_row_) scratch.nearest = {batch.outputs.assignments, batch.outputs.scores};
 
     assign(launcher, work, tables, scratch);
@@ -176,7 +176,8 @@ class ClusterProgram final : public Program {
   }
 
  private:
-  void assign(Launcher& launcher, const Work& work, const Tables& tables, const Scratch& scratch) const {
+  void assign(Launcher& launcher, const Work& work, const Tables& tables,
+              const ClusterScratch& scratch) const {
     const auto count = static_cast<int>(sums_.components);
     const FrameView frame{tables.origin, tables.scale};
     const Level level = search_level(target_);
@@ -231,11 +232,11 @@ Footprint cluster_footprint(const Target& target, std::size_t blocks) {
   const algorithms::Workload& workload = target.workload;
   const std::size_t most = std::max(workload.centres, workload.clusters);
   if (most == 0) return {};
-  return {
-      .parameters = Tables(nullptr, target, most).bytes,
-      .scratch = std::max(
-          Scratch(nullptr, target, {most, workload.columns, Moments::count}, blocks).bytes,
-          Scratch(nullptr, target, {workload.clusters, workload.columns, Moments::second}, blocks).bytes)};
+  return {.parameters = Tables(nullptr, target, most).bytes,
+          .scratch = std::max(
+              ClusterScratch(nullptr, target, {most, workload.columns, Moments::count}, blocks).bytes,
+              ClusterScratch(nullptr, target, {workload.clusters, workload.columns, Moments::second}, blocks)
+                  .bytes)};
 }
 
 std::unique_ptr<Program> cluster_sums_program(const Target& target, const Matrix& centres, Moments moments) {

@@ -10,8 +10,8 @@ using algorithms::Moments;
 using algorithms::SumLayout;
 using namespace kernels;
 
-struct Scratch {
-  Scratch(const void* base, const Target& target, const SumLayout& sums, std::size_t blocks) {
+struct MixtureScratch {
+  MixtureScratch(const void* base, const Target& target, const SumLayout& sums, std::size_t blocks) {
     const algorithms::Workload& workload = target.workload;
     const std::size_t rows = blocks * workload.block_rows;
     Carver carver(base);
@@ -145,7 +145,7 @@ class Sweeps {
   SplitShape shape_;
   Work work_;
   MixtureTables tables_;
-  Scratch scratch_;
+  MixtureScratch scratch_;
   RowState state_;
 };
 
@@ -185,10 +185,10 @@ class MixtureProgram final : public Program {
 Footprint mixture_footprint(const Target& target, std::size_t blocks) {
   const algorithms::Workload& workload = target.workload;
   if (workload.components == 0) return {};
-  return {
-      .parameters = MixtureTables(nullptr, target, workload.components).bytes,
-      .scratch =
-          Scratch(nullptr, target, {workload.components, workload.columns, Moments::second}, blocks).bytes};
+  return {.parameters = MixtureTables(nullptr, target, workload.components).bytes,
+          .scratch = MixtureScratch(nullptr, target, {workload.components, workload.columns, Moments::second},
+                                    blocks)
+                         .bytes};
 }
 
 std::unique_ptr<Program> mixture_sums_program(const Target& target, const GmmModel& model, Moments moments,
