@@ -209,7 +209,8 @@ class Program {
       }
     }
     const bool resumes =
-        parser.takes("checkpoint-every") && settings_.run.checkpoint.when != CheckpointOptions::When::never;
+        inner.name == "features" ||
+        (parser.takes("checkpoint-every") && settings_.run.checkpoint.when != CheckpointOptions::When::never);
     return submit(submission, {std::move(words), parser.takes("threads"), resumes});
   }
 
