@@ -27,7 +27,7 @@ std::pair<double, double> range_of_kind(std::span<const ScoreCell> cells, std::u
     below += cell.trials.*kind;
   }
   std::pair range(low, high);
-  const double margin = high / 4 - low / 4;
+  const double margin = high / 2 - low / 2;
   for (const ScoreCell& cell : cells) {
     if (cell.trials.*kind == 0 || score_of(cell.lowest) < low - margin ||
         score_of(cell.highest) > high + margin)
@@ -71,7 +71,7 @@ ScoreHistogram score_histogram(std::span<const ScoreCell> cells) {
                            std::max(targets.second, non_targets.second)};
   const TrialCounts all = count_trials(cells);
   const double fewer = static_cast<double>(std::min(all.targets, all.non_targets));
-  const double bins = std::clamp(std::floor(3 * std::sqrt(fewer)), 20.0, 80.0);
+  const double bins = std::clamp(std::floor(2.5 * std::sqrt(fewer)), 20.0, 80.0);
   const double width = histogram.last_edge - histogram.first_edge;
   histogram.bins.resize(width > 0 ? static_cast<std::size_t>(bins) : 1);
   for (const ScoreCell& cell : cells) {

@@ -3,21 +3,18 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <array>
+#include <bit>
 #include <charconv>
 #include <limits>
+
+#ifdef __SSE2__
+#include <emmintrin.h>
+#endif
 
 namespace mixtide::io {
 namespace {
 
 using TrialWords = std::initializer_list<std::string_view>;
-
-const TrialWords trial_score_columns = {"score", "scores", "llr", "y_score"};
-const TrialWords trial_label_columns = {"target",      "is_target", "targettype",
-                                        "target_type", "label",     "y_true"};
-/// Bob's present names, and those of 2022.
-constexpr std::array<std::array<std::string_view, 2>, 2> trial_subject_columns{
-    {{"probe_subject_id", "bio_ref_subject_id"}, {"probe_reference_id", "bio_ref_reference_id"}}};
 
 const TrialWords target_words = {"true", "yes", "target", "tgt", "genuine"};
 const TrialWords non_target_words = {"false",      "no",  "nontarget", "non-target",
@@ -48,6 +45,49 @@ std::optional<double> unusual_score(std::string_view cell, char decimal_mark) {
   return text.front() == '-' ? -size : size;
 }
 
+std::string shown_cell(std::string_view cell) {
+  std::size_t longest = 40;
+  while (longest < std::min<std::size_t>(cell.size(), 44) && (cell[longest] & 0xc0) == 0x80) ++longest;
+  std::string shown(cell.substr(0, longest));
+  std::ranges::replace_if(
+      shown, [](unsigned char c) { return c < ' '; }, '?');
+  return fmt::format("'{}{}'", shown, cell.size() > longest ? "..." : "");
+}
+
+/// Cuts a line without quotation marks, 16 bytes at a time. False if it cannot.
+bool split_plain_line([[maybe_unused]] std::string_view line, [[maybe_unused]] char separator,
+                      [[maybe_unused]] std::vector<std::string_view>& cells) {
+#ifdef __SSE2__
+  if (line.size() < 16 || separator == ' ') return false;
+  std::size_t start = 0;
+  for (std::size_t done = 0; done < line.size(); done += 16) {
+    const std::size_t first = std::min(done, line.size() - 16);
+    const __m128i bytes = _mm_loadu_si128(reinterpret_cast<const __m128i*>(line.data() + first));
+    const auto places = [&](char c) {
+      return static_cast<unsigned>(_mm_movemask_epi8(_mm_cmpeq_epi8(bytes, _mm_set1_epi8(c))));
+    };
+    if (places('"') != 0) return false;
+    for (unsigned ends = places(separator) >> (done - first); ends != 0; ends &= ends - 1) {
+      const std::size_t end = done + std::countr_zero(ends);
+      cells.emplace_back(line.data() + start, end - start);
+      start = end + 1;
+    }
+  }
+  cells.emplace_back(line.data() + start, line.size() - start);
+  return true;
+#else
+  return false;
+#endif
+}
+
+/// Spares nearly every cell the call.
+inline std::string_view trimmed_cell(std::string_view cell) {
+  const auto visible = [](char c) { return c > ' ' && c <= '~'; };
+  return !cell.empty() && visible(cell.front()) && visible(cell.back()) ? cell : trimmed(cell);
+}
+
+}  // namespace
+
 bool parse_score(std::string_view cell, char decimal_mark, double& score) {
   if (decimal_mark != ',') {
     const auto [stop, error] = std::from_chars(cell.begin(), cell.end(), score);
@@ -68,92 +108,11 @@ std::optional<bool> label_is_target(std::string_view cell) {
   return value == 1;
 }
 
-std::optional<TrialLayout> layout_under(const CsvHeader& header) {
-  if (!header.has(trial_score_columns)) return std::nullopt;
-  TrialLayout layout{header, header.line, header.column(trial_score_columns)};
-  while (layout.header.names.back().empty()) layout.header.names.pop_back();
-  for (const auto& [probe, model] : trial_subject_columns) {
-    if (!header.has({&probe, 1}) || !header.has({&model, 1})) continue;
-    layout.kind = header.column(probe);
-    layout.other_subject = header.column(model);
-    return layout;
-  }
-  if (!header.has(trial_label_columns)) return std::nullopt;
-  layout.kind = header.column(trial_label_columns);
-  return layout;
-}
-
-/// Bob's text without a header: the model's subject, the probe's subject, the probe, the score.
-std::optional<TrialLayout> four_column_layout(const File& file) {
-  std::optional<TrialLayout> layout;
-  for_opening_lines(file, [&](std::string_view line, std::uint64_t number) {
-    CsvSplitter splitter(' ');
-    if (is_comment_line(line) || !splitter.add_line(line)) return true;
-    const std::vector<std::string>& cells = splitter.cells();
-    double score = 0;
-    if (cells.back().empty() || !parse_score(cells.back(), 0, score)) return true;
-    if (cells.size() != 4) return true;
-    // Two names, a score and a label look much the same.
-    if (cells[2].find('.') != std::string::npos && is_number(cells[2]) && label_is_target(cells[3]))
-      return false;
-    layout = TrialLayout{{0, ' ', std::vector<std::string>(4)}, number - 1, 3, 0, 1};
-    return false;
-  });
-  return layout;
-}
-
-char find_decimal_mark(const File& file, const TrialLayout& layout) {
-  char mark = 0;
-  for_opening_lines(file, [&](std::string_view line, std::uint64_t number) {
-    CsvSplitter splitter(layout.header.separator);
-    if (number <= layout.lines_before || is_comment_line(line) || !splitter.add_line(line)) return true;
-    if (splitter.cells().size() <= layout.score) return true;
-    const std::string& cell = splitter.cells()[layout.score];
-    const std::size_t place = cell.find_last_of(".,");
-    if (place != std::string::npos) mark = cell[place];
-    return mark == 0;
-  });
-  return mark;
-}
-
-std::string shown_cell(std::string_view cell) {
-  constexpr std::size_t longest = 40;
-  std::string shown(cell.substr(0, longest));
-  std::ranges::replace_if(
-      shown, [](unsigned char c) { return c < ' '; }, '?');
-  return fmt::format("'{}{}'", shown, cell.size() > longest ? "..." : "");
-}
-
-}  // namespace
-
-TrialLayout find_trial_layout(const File& file) {
-  if (file.size() == 0) throw Error("it is empty");
-  if (file.text(0, 1 << 16).find('\0') != std::string::npos) {
-    throw Error("it is not UTF-8 text; if it is compressed, unpack it, or else save it as CSV in UTF-8");
-  }
-  std::optional<TrialLayout> layout;
-  // A title may hold the same words as a header.
-  for (const bool doubtful : {false, true}) {
-    if (layout) break;
-    const std::optional<CsvHeader> header = find_csv_header(
-        file, [&](const CsvHeader& one) { return one.doubtful() == doubtful && layout_under(one); });
-    if (header) layout = layout_under(*header);
-  }
-  if (!layout) layout = four_column_layout(file);
-  if (!layout) {
-    throw Error(fmt::format(
-        "none of its first {} lines is a header with the column score and either target, label, or "
-        "probe_subject_id and bio_ref_subject_id; nor is it Bob's four-column text. Add a header that names "
-        "them",
-        opening_lines));
-  }
-  layout->decimal_mark = find_decimal_mark(file, *layout);
-  return *layout;
-}
-
-bool TrialLineParser::split(std::string_view line) {
+inline bool TrialLineParser::split(std::string_view line) {
   cells_.clear();
   const char separator = layout_.header.separator;
+  if (split_plain_line(line, separator, cells_)) return true;
+  cells_.clear();
   if (line.find('"') != std::string_view::npos) {
     if (!splitter_.add_line(line)) {
       splitter_ = CsvSplitter(separator);
@@ -164,14 +123,14 @@ bool TrialLineParser::split(std::string_view line) {
   }
   while (true) {
     if (separator == ' ') line = trimmed(line);
-    const std::size_t end = separator == ' ' ? find_separator(line, ' ') : line.find(separator);
+    const std::size_t end = find_separator(line, separator);
     cells_.emplace_back(line.data(), std::min(end, line.size()));
     if (end == std::string_view::npos) return true;
     line.remove_prefix(end + 1);
   }
 }
 
-TrialLineParser::Fault TrialLineParser::read(std::string_view line, ScoredTrial& trial) {
+inline TrialLineParser::Fault TrialLineParser::read(std::string_view line, ScoredTrial& trial) {
   if (!split(line)) return Fault::open_quotation;
   const std::size_t columns = layout_.header.names.size();
   while (cells_.size() > columns && trimmed(cells_.back()).empty()) cells_.pop_back();
@@ -179,10 +138,11 @@ TrialLineParser::Fault TrialLineParser::read(std::string_view line, ScoredTrial&
       cells_.size() <= std::max({layout_.score, layout_.kind, layout_.other_subject.value_or(0)})) {
     return Fault::cell_count;
   }
-  if (!parse_score(trimmed(cells_[layout_.score]), layout_.decimal_mark, trial.score)) return Fault::score;
-  const std::string_view kind = trimmed(cells_[layout_.kind]);
+  if (!parse_score(trimmed_cell(cells_[layout_.score]), layout_.decimal_mark, trial.score))
+    return Fault::score;
+  const std::string_view kind = trimmed_cell(cells_[layout_.kind]);
   if (layout_.other_subject) {
-    const std::string_view other = trimmed(cells_[*layout_.other_subject]);
+    const std::string_view other = trimmed_cell(cells_[*layout_.other_subject]);
     trial.target = kind == other;
     return kind.empty() || other.empty() ? Fault::subject : Fault::none;
   }
@@ -198,9 +158,11 @@ std::optional<ScoredTrial> TrialLineParser::parse(std::string_view line) {
   ScoredTrial trial;
   const Fault fault = read(line, trial);
   if (fault == Fault::none) return trial;
-  if (is_blank_line(line) || is_comment_line(line) || (fault == Fault::score && repeats_header())) {
-    return std::nullopt;
-  }
+  if (is_blank_line(line) || (fault == Fault::score && repeats_header())) return std::nullopt;
+  // A spreadsheet's #DIV/0! or #NAME? in the first column is no comment.
+  const bool broken_formula =
+      fault == Fault::score && layout_.score == 0 && (cells_[0].ends_with('!') || cells_[0].ends_with('?'));
+  if (is_comment_line(line) && !broken_formula) return std::nullopt;
   throw Error(describe(fault));
 }
 
@@ -231,9 +193,9 @@ std::string TrialLineParser::describe(Fault fault) const {
   }
   if (fault == Fault::label) {
     return fmt::format("the {} {} is none of 1, 0, true, false, target and nontarget",
-                       header.names[layout_.kind], shown_cell(trimmed(cells_[layout_.kind])));
+                       header.names[layout_.kind], shown_cell(trimmed_cell(cells_[layout_.kind])));
   }
-  const std::string_view cell = trimmed(cells_[layout_.score]);
+  const std::string_view cell = trimmed_cell(cells_[layout_.score]);
   const bool comma = layout_.decimal_mark == ',';
   if (cell.find(comma ? '.' : ',') != std::string_view::npos) {
     return fmt::format(

@@ -23,6 +23,11 @@ struct TrialLayout {
 /// From the opening lines. Throws an Error that says which columns are needed.
 TrialLayout find_trial_layout(const File& file);
 
+/// False unless the cell is a number or says that there is none. With no `decimal_mark`, either will do.
+bool parse_score(std::string_view cell, char decimal_mark, double& score);
+/// Nothing if the cell is no label.
+std::optional<bool> label_is_target(std::string_view cell);
+
 struct ScoredTrial {
   double score = 0;
   bool target = false;

@@ -162,6 +162,7 @@ BAD = {
     "header alone": (BOB_HEADER, "0 targets, 0 non-targets"),
     "one kind": ("score,target\n1,1\nnan,0\n", "1 target, 0 non-targets and 1 failed trial"),
     "a word": (CLEAN.replace("3e-1", "high"), "line 5: the score 'high' is not a number"),
+    "a broken formula": ("score,target\n1,1\n#DIV/0!,1\n0,0\n", "line 3: the score '#DIV/0!'"),
     "cut short": (CLEAN[:-10], "line 6: it has 3 cells, but the header has 5"),
     "bare decimal comma": (CLEAN.replace("1.5", "1,5"), "line 2: it has 6 cells"),
     "both marks": (

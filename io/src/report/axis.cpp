@@ -54,7 +54,7 @@ Axis linear_axis(std::string title, double low, double high, const LinearStyle& 
     high += margin;
   }
   // Labels with many digits need more room.
-  double step = round_step(high - low, high - low < largest / 1000 ? 3 : 7);
+  double step = round_step(high - low, high - low < largest / 1000 ? 4 : 7);
   if (style.whole) step = std::max(step, 1.0);
   if (style.round_ends) {
     low = std::floor(low / step) * step;
@@ -83,7 +83,7 @@ Axis probit_axis(std::string title, double low, double high) {
       const auto letters = static_cast<double>(tick.label.size() + label.size());
       return std::fabs(place(tick.value) - place(rate)) < 0.035 + 0.012 * letters;
     };
-    if (rate > 0.999 * low && rate < 1.001 * high && std::ranges::none_of(axis.ticks, crowds)) {
+    if (rate > 1.001 * low && rate < 1.001 * high && std::ranges::none_of(axis.ticks, crowds)) {
       axis.ticks.push_back({rate, label});
     }
   }

@@ -77,10 +77,10 @@ void Chart::mark(Point point, Ink ink, std::string_view label, bool below) {
   const Point place{across(x_, point.x), down(y_, point.y)};
   if (!in_plot(place.x) || !in_plot(place.y)) return;
   const bool on_left = place.x > 70 || (below && place.x > 35);
-  const double rise = !below ? -9 : place.y > 90 ? -25 : 19;
+  const double rise = place.y > 92 ? (below ? -22 : -7) : below ? 9 : 0;
   marks_ += circle(fmt::format("dot {}", ink_class(ink)), place, 5.5, label);
   marks_ += caption(fmt::format("label {}{}", ink_class(ink), on_left ? " end" : ""), place,
-                    {on_left ? -9.0 : 9.0, rise}, label);
+                    {on_left ? -14.0 : 14.0, rise}, label);
 }
 
 void Chart::vertical_rule(double x, std::string_view label) {

@@ -29,7 +29,7 @@ class Chart {
   void bars(double first_edge, double last_edge, const std::vector<double>& heights, Ink ink);
   /// `hint` appears under the pointer.
   void dot(Point point, Ink ink, std::string_view hint);
-  /// A larger dot with its label above or below, on whichever side has room.
+  /// A larger dot with a label beside it. One `below` keeps clear of another just above.
   void mark(Point point, Ink ink, std::string_view label, bool below = false);
   void vertical_rule(double x, std::string_view label);
   void horizontal_rule(double y, std::string_view label);

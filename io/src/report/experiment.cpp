@@ -12,12 +12,11 @@ namespace {
 
 Html error_tile(std::string_view name, const ErrorRates& rates, const std::string& where, bool leading) {
   return tile(name, percent((rates.far + rates.frr) / 2),
-              fmt::format("FAR {}, FRR {}\n{}", percent(rates.far), percent(rates.frr), where), leading);
+              fmt::format("FAR\u00a0{}, FRR\u00a0{}\n{}", percent(rates.far), percent(rates.frr), where),
+              leading);
 }
 
-std::string four_decimals(double value) {
-  return value < 1000 ? fmt::format("{:.4f}", value) : number(value);
-}
+std::string four_decimals(double value) { return value < 10 ? fmt::format("{:.4f}", value) : number(value); }
 
 Html headline(const GroupReport& group) {
   Html tiles;
@@ -30,7 +29,7 @@ Html headline(const GroupReport& group) {
       "Minimum DCF", four_decimals(group.min_dcf),
       fmt::format("at a prior of {}\nBob prints {}", number(group.p_target), percent(group.min_dcf_bob)));
   tiles += tile("AUC", four_decimals(group.auc), "area under the ROC curve");
-  tiles += tile("Cllr", four_decimals(group.cllr), "bits; scores taken as log-likelihood ratios");
+  tiles += tile("Cllr", four_decimals(group.cllr), "in bits, without calibration");
   Html content = tile_row(tiles);
   if (group.failed > 0)
     content += notice(fmt::format("Left out: {} without a score.", count_of(group.failed, "trial")));

@@ -12,7 +12,7 @@ namespace mixtide::io::report {
 namespace {
 
 /// Below the rate of one error in so many trials.
-double lowest_rate(std::uint64_t trials) { return std::clamp(0.5 / static_cast<double>(trials), 1e-6, 0.01); }
+double lowest_rate(std::uint64_t trials) { return std::clamp(0.5 / static_cast<double>(trials), 7e-7, 0.01); }
 
 /// Tied scores move both rates at once. Deciding them at random is a straight line, which these axes bend.
 std::vector<Point> det_curve(const std::vector<ErrorRates>& rates) {
@@ -47,7 +47,7 @@ Html det_card(std::span<const GroupReport> groups) {
     low = {std::min(low.x, lowest_rate(group.non_targets)), std::min(low.y, lowest_rate(group.targets))};
     worst = std::max({worst, group.at_threshold.far, group.at_threshold.frr});
   }
-  const double high = worst < 0.2 ? 0.7 : worst < 0.6 ? 0.9 : 0.995;
+  const double high = worst < 0.2 ? 0.8 : worst < 0.6 ? 0.9 : 0.995;
   Chart chart(probit_axis("False accepts (%)", low.x, high), probit_axis("False rejects (%)", low.y, high));
   chart.dashed_line({{std::max(low.x, low.y), std::max(low.x, low.y)}, {high, high}});
   const auto eer = [](const GroupReport& group) {

@@ -88,10 +88,11 @@ const std::string_view style_sheet = R"css(
 .mixtide .area { stroke: var(--ink); stroke-width: 1.4px; fill: var(--ink); fill-opacity: .22; }
 .mixtide .dot { fill: var(--ink); stroke: var(--card); stroke-width: 1.5px; }
 
-.mixtide .stage { display: grid; grid-template-columns: 10.5em 1fr 6.5em 7em 5.5em; align-items: center;
+.mixtide .stage { display: grid; grid-template-columns: 10.5em 1fr 6.5em 9em 5em; align-items: center;
   gap: 4px 12px; padding: 7px 0; border-top: 1px solid var(--line); font-size: 13.5px;
   font-variant-numeric: tabular-nums; overflow-wrap: anywhere; }
 .mixtide .stage > :nth-child(3), .mixtide .stage > :nth-child(5) { text-align: right; }
+@media (min-width: 721px) { .mixtide .stage > :nth-child(4) { margin-left: 20px; } }
 .mixtide .stage.head { border: 0; margin-top: 8px; color: var(--soft); }
 .mixtide .stage.head > * { font-size: 12px; }
 .mixtide .stage.reused > :not(:first-child) { color: var(--soft); }
