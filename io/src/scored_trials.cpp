@@ -17,19 +17,17 @@ constexpr std::size_t trial_piece_bytes = 1 << 18;
 constexpr std::size_t shortest_trial_line = 3;
 constexpr std::size_t most_trials_in_piece = trial_piece_bytes / shortest_trial_line + 1;
 
-struct TextPlace {
-  std::uint64_t offset = 0;
-  std::uint64_t lines = 0;  ///< That have ended before it.
-};
-
-/// Goes from the start of the file until either part of `end` is reached.
-TextPlace count_lines_until(const File& file, TextPlace end) {
-  TextPlace place;
+/// Goes from the start of the file to an offset or past some lines, whichever comes first.
+auto count_lines_until(const File& file, std::uint64_t offset, std::uint64_t lines) {
+  struct {
+    std::uint64_t offset = 0;
+    std::uint64_t lines = 0;
+  } place;
   char previous = 0;
   while (place.offset < file.size()) {
     const engine::Vigil vigil([&] { return "reading " + file.path().string(); });
     for (const char c : file.text(place.offset, 1 << 16)) {
-      if (place.offset == end.offset || place.lines == end.lines) return place;
+      if (place.offset == offset || place.lines == lines) return place;
       place.lines += c == '\r' || (c == '\n' && previous != '\r') ? 1 : 0;
       previous = c;
       ++place.offset;
@@ -72,9 +70,9 @@ struct ScoredTrials::State {
   }
 
   [[noreturn]] void refuse(std::uint64_t offset, std::string_view cause) {
-    TextPlace place;
-    with_file([&](const File& file) { place = count_lines_until(file, {offset, UINT64_MAX}); });
-    throw Error(fmt::format("line {}: {}", place.lines + 1, cause));
+    std::uint64_t lines = 0;
+    with_file([&](const File& file) { lines = count_lines_until(file, offset, UINT64_MAX).lines; });
+    throw Error(fmt::format("line {}: {}", lines + 1, cause));
   }
 
   void read(std::uint64_t index, Piece& piece);
@@ -125,7 +123,7 @@ ScoredTrials::ScoredTrials(engine::Context& context, const std::filesystem::path
         state.size = file.size();
         state.stamp = file.stamp();
         state.layout = find_trial_layout(file);
-        state.first_byte = count_lines_until(file, {UINT64_MAX, state.layout.lines_before}).offset;
+        state.first_byte = count_lines_until(file, UINT64_MAX, state.layout.lines_before).offset;
       });
     });
     const auto size = static_cast<std::int64_t>(state.size);
