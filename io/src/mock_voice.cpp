@@ -77,7 +77,7 @@ MockVoice::Sound MockVoice::phone(std::uint64_t number) const {
   Sound sound{.voicing = fricative ? 0.0 : 1.0, .hiss = fricative ? 0.15 : breath_, .pitch = pitch_};
   for (std::size_t i = 0; i < formants; ++i) {
     sound.hertz[i] = shared.between(ranges[i][0], ranges[i][1]) * tract_;
-    sound.hertz[i] *= accent.about(0.04);
+    sound.hertz[i] *= accent.about(0.05);
     sound.strength[i] = shared.about(0.6) * (fricative ? 0.1 + 0.3 * static_cast<double>(i) : 1);
     sound.strength[i] *= accent.about(0.25) * (i % 2 == 0 ? 1 : -1);
   }

@@ -1,5 +1,6 @@
 """How `features` treats lists, bad recordings and its output folder; and `mock --audio`."""
 
+import errno
 import os
 import resource
 import signal
@@ -10,7 +11,7 @@ from pathlib import Path
 import h5py
 import numpy as np
 import pytest
-from harness import figures, finish, read, refusal, run, started, succeed, write
+from harness import BUILD, figures, finish, read, refusal, run, started, succeed, write
 from sounds import bursts, write_sphere, write_wav
 
 
@@ -132,6 +133,8 @@ def write_bad_files():
     write_wav("header.wav", bursts(0))
     for name, size in [("cut.sph", 9000), ("cut.wav", 9000), ("header.wav", 30)]:
         os.truncate(name, size)
+    write_wav("unfinished.wav", np.zeros(0))
+    Path("unfinished.wav").write_bytes(Path("unfinished.wav").read_bytes() + bursts(0).tobytes())
     write_wav("slow.wav", bursts(0), 6000)
     Path("text.wav").write_text("not audio\n")
     Path("empty.wav").touch()
@@ -140,6 +143,7 @@ def write_bad_files():
         "cut.sph": "truncated",
         "cut.wav": "truncated",
         "header.wav": "cannot be decoded",
+        "unfinished.wav": "length of 0",
         "slow.wav": "--max-frequency",
         "text.wav": "not WAV, FLAC or NIST SPHERE",
         "empty.wav": "empty",
@@ -164,10 +168,10 @@ def test_bad_headers_are_refused_before_anything_is_written_or_else_skipped():
         assert cause in text
         assert rows(f"out/{name}.h5").shape == (0, 60)
     before = stamps("out")
-    assert counts(line) == (0, 3, 8)
+    assert counts(line) == (0, 3, 9)
     assert stamps("out") == before
     write_wav("missing.wav", bursts(0))
-    assert counts(line) == (1, 3, 7)
+    assert counts(line) == (1, 3, 8)
 
 
 def test_a_sample_that_is_no_number_is_named_even_after_it_was_skipped():
@@ -177,6 +181,19 @@ def test_a_sample_that_is_no_number_is_named_even_after_it_was_skipped():
     Path("nan.wav").write_bytes(header + b"data" + struct.pack("<I", 64_000) + samples.tobytes())
     assert counts("features nan.wav -o out --on-error skip") == (0, 0, 1)
     refusal("features nan.wav -o out", "nan.wav", "sample 12345 is nan")
+
+
+def test_a_read_that_fails_once_is_tried_again_and_not_skipped():
+    write_wav("shaky.wav", bursts(0, 5))
+    Path("list.csv").write_text("path,key\nshaky.wav,a\n")
+    succeed("features list.csv -o plain")
+    for call in range(100):
+        plan = [f"LD_PRELOAD={BUILD}/tests/integration/libflaky.so", f"FLAKY=shaky {call} 1 {errno.ESTALE}"]
+        result = succeed(f"features list.csv -o {call} --on-error skip", wrapper=["env", *plan])
+        assert Path(f"{call}/a.h5").read_bytes() == Path("plain/a.h5").read_bytes()
+        if "tried again" not in result.err:
+            break
+    assert 6 < call < 99
 
 
 @pytest.mark.usefixtures("audio")

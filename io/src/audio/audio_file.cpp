@@ -118,6 +118,11 @@ void AudioFile::open() {
   const int container = info_.format & SF_FORMAT_TYPEMASK;
   if (container == SF_FORMAT_WAV || container == SF_FORMAT_WAVEX) {
     promised = promised_wav_samples(sound_.get(), info_);
+    if (samples() == 0 && file_.size() > 4096) {
+      throw Error(
+          "its header gives a length of 0, as that of an unfinished recording does; mend it with sox "
+          "--ignore-length IN.wav OUT.wav");
+    }
   } else if (container != SF_FORMAT_RF64 && container != SF_FORMAT_FLAC && container != SF_FORMAT_NIST) {
     throw Error("it is not WAV, FLAC or NIST SPHERE audio");
   }
