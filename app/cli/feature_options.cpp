@@ -5,13 +5,6 @@
 namespace mixtide::cli {
 namespace {
 
-void declare_yes_or_no(Parser& parser, const std::string& name, const std::string& help, bool& target) {
-  parser.add({name, "yes|no", help, target ? "yes" : "no"},
-             [&target](const std::string& flag, const std::string& text) {
-               target = parse_word(flag, text, {"yes", "no", "true", "false"}) % 2 == 0;
-             });
-}
-
 /// "0-19,40", or "all".
 std::vector<std::size_t> parse_kept_columns(const std::string& flag, std::string list) {
   std::vector<std::size_t> columns;
@@ -56,15 +49,15 @@ void declare_front_end(Parser& parser, speaker::FeatureOptions& options) {
   parser.number({"min-frequency", "HZ", "Lower edge of the first filter"}, front.min_frequency);
   parser.number({"max-frequency", "HZ", "Upper edge of the last filter"}, front.max_frequency);
   parser.count({"cepstra", "N", "Coefficients, counting c0"}, front.cepstra);
-  declare_yes_or_no(parser, "dct-norm", "Make the cosine transform orthonormal", front.dct_norm);
-  declare_yes_or_no(parser, "energy", "Append the frame's log energy", front.energy);
+  parser.yes_or_no("dct-norm", "Make the cosine transform orthonormal", front.dct_norm);
+  parser.yes_or_no("energy", "Append the frame's log energy", front.energy);
   parser.count({"deltas", "0|1|2", "Append slopes, and slopes of slopes"}, front.deltas, {0, 2});
   parser.count({"delta-width", "N", "Frames on each side of a slope"}, front.delta_width);
   parser.add({"keep-columns", "LIST", "Keep only these columns, such as 1-19,40", "all"},
              [&front](const std::string& flag, const std::string& text) {
                front.keep_columns = parse_kept_columns(flag, text);
              });
-  declare_yes_or_no(parser, "normalise", "Give each column of a file mean 0 and variance 1", front.normalise);
+  parser.yes_or_no("normalise", "Give each column of a file mean 0 and variance 1", front.normalise);
   parser.choice({"dtype", "", "How values are stored"}, options.type,
                 {{"float32", ValueType::float32}, {"float64", ValueType::float64}});
 
