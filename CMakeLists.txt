@@ -6,6 +6,7 @@ option(MIXTIDE_TESTS "Build the tests" OFF)
 option(MIXTIDE_BENCH "Build the benchmark programs" OFF)
 option(MIXTIDE_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
 option(MIXTIDE_WERROR "Treat compiler warnings as errors" OFF)
+option(CMAKE_UNITY_BUILD "Compile several files as one unit, which reads their headers once" ON)
 
 include(GNUInstallDirs)
 include(cmake/Compiler.cmake)

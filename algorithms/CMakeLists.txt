@@ -8,3 +8,6 @@ target_include_directories(mixtide_algorithms PUBLIC include PRIVATE .)
 target_link_libraries(mixtide_algorithms PUBLIC mixtide_engine mixtide_model PRIVATE fmt::fmt hwy::hwy)
 # Highway can repeat only one file in a translation unit.
 set_source_files_properties(speech/lanes.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+
+# Highway compiles these once for each instruction set.
+set_source_files_properties(cpu/routines.cpp speech/lanes.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

@@ -14,7 +14,7 @@ namespace {
 /// ten times that far from every screened row.
 constexpr double largest_square = 1e28;
 
-std::size_t weight_count(std::size_t centres, std::size_t columns) {
+std::size_t cluster_weight_count(std::size_t centres, std::size_t columns) {
   return round_up(centres, cluster_group) * (columns + 1);
 }
 
@@ -26,7 +26,7 @@ struct Clusters {
         sink(std::move(row_sink)),
         frame(frame_of_centres(matrix)),
         groups(round_up(matrix.rows, cluster_group) / cluster_group),
-        weights(weight_count(matrix.rows, matrix.columns)) {
+        weights(cluster_weight_count(matrix.rows, matrix.columns)) {
     // Rounding errors, in units of 2^-24 (|z|^2 + |c|^2): twice each step of the product, once each step of
     // |z|^2, and a few for the casts.
     shrink = 1 - static_cast<float>(3 * matrix.columns + 16) * 0x1p-24F;
@@ -131,7 +131,7 @@ std::unique_ptr<engine::SumKernel> make_cluster_kernel(const Setting& setting, c
 
 engine::Need cluster_need(const SumLayout& layout, std::size_t block_rows) {
   return {"k-means kernel",
-          weight_count(layout.components, layout.columns) * sizeof(float) +
+          cluster_weight_count(layout.components, layout.columns) * sizeof(float) +
               layout.size() * engine::ExactSums::bytes_per_sum,
           Chunk<float>::bytes(row_step, layout.columns) + layout.size() * sizeof(double) +
               block_rows * (sizeof(std::int32_t) + sizeof(double))};

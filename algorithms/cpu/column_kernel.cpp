@@ -6,11 +6,11 @@
 namespace mixtide::algorithms::cpu {
 namespace {
 
-constexpr double infinity = std::numeric_limits<double>::infinity();
+constexpr double boundless = std::numeric_limits<double>::infinity();
 
 struct ColumnWorker {
   explicit ColumnWorker(std::span<const double> about)
-      : origin(about), minimum(about.size(), infinity), maximum(about.size(), -infinity) {}
+      : origin(about), minimum(about.size(), boundless), maximum(about.size(), -boundless) {}
 
   void process(const engine::Block& block, engine::ExactSums& total) {
     const SumLayout layout{1, block.columns, Moments::second};
@@ -49,10 +49,10 @@ class CpuColumnKernel : public WorkerKernel<std::span<const double>, ColumnWorke
   using WorkerKernel::WorkerKernel;
 
   std::vector<double> minimum() const override {
-    return extreme(&ColumnWorker::minimum, infinity, std::ranges::min);
+    return extreme(&ColumnWorker::minimum, boundless, std::ranges::min);
   }
   std::vector<double> maximum() const override {
-    return extreme(&ColumnWorker::maximum, -infinity, std::ranges::max);
+    return extreme(&ColumnWorker::maximum, -boundless, std::ranges::max);
   }
 
  private:

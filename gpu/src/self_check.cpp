@@ -18,18 +18,18 @@ namespace {
 using algorithms::Moments;
 
 // No size is a multiple of a tile's.
-constexpr std::size_t rows = 75;
-constexpr std::size_t columns = 19;
-constexpr std::size_t components = 11;
+constexpr std::size_t probe_rows = 75;
+constexpr std::size_t probe_columns = 19;
+constexpr std::size_t probe_components = 11;
 
 /// Irregular values from -1 to 1.
 double wobble(std::size_t index) { return std::sin(static_cast<double>(index * index)); }
 
 /// Components that overlap enough to share rows, while each row has one clearly nearest mean.
 GmmModel probe_model() {
-  GmmModel model{std::vector(components, 1.0 / components), Matrix(components, columns),
-                 Matrix(components, columns)};
-  for (std::size_t i = 0; i < components * columns; ++i) {
+  GmmModel model{std::vector(probe_components, 1.0 / probe_components),
+                 Matrix(probe_components, probe_columns), Matrix(probe_components, probe_columns)};
+  for (std::size_t i = 0; i < probe_components * probe_columns; ++i) {
     model.means.values[i] = 3 + wobble(i);
     model.covariances.values[i] = 3 + wobble(i + 1000);
   }
@@ -39,17 +39,20 @@ GmmModel probe_model() {
 /// The sums of each kind of kernel.
 std::vector<engine::ExactSums> probe(algorithms::Device& device) {
   const GmmModel model = probe_model();
-  std::vector<float> values(rows * columns);
+  std::vector<float> values(probe_rows * probe_columns);
   for (std::size_t i = 0; i < values.size(); ++i) {
-    values[i] = static_cast<float>(model.means.values[i % (components * columns)] + 0.3 * wobble(i + 2000));
+    values[i] = static_cast<float>(model.means.values[i % (probe_components * probe_columns)] +
+                                   0.3 * wobble(i + 2000));
   }
   engine::Runtime runtime(std::uint64_t{1} << 30, 1);
   engine::Job job{runtime};
   engine::Communicator alone;
   engine::Context context(job, alone);
-  const auto source = engine::make_array_source({values.data(), engine::ElementType::float32, rows, columns});
-  engine::Dataset data(context, *source, {.block_rows = rows});
-  const auto kernels = device.bind(context, data, {columns, rows, components, components, components});
+  const auto source =
+      engine::make_array_source({values.data(), engine::ElementType::float32, probe_rows, probe_columns});
+  engine::Dataset data(context, *source, {.block_rows = probe_rows});
+  const auto kernels = device.bind(
+      context, data, {probe_columns, probe_rows, probe_components, probe_components, probe_components});
 
   std::vector<engine::ExactSums> sums;
   const auto run = [&](std::unique_ptr<engine::SumKernel> kernel) {

@@ -103,6 +103,7 @@ def test_the_layout_of_2022_with_bobs_own_ubm():
 def test_real_speech_from_audio():
     Path("speech").symlink_to(REFERENCE / "speech")
     found, peak = measured("run --recipe gmm-default --protocol speech --audio speech --memory 256M -o out")
-    assert (found["rows"], found["targets"], found["non_targets"]) == (137_443, 411, 30_825)
+    assert (found["targets"], found["non_targets"]) == (411, 30_825)
+    assert found["rows"] == pytest.approx(137_443, rel=1e-3)  # Bob's detector starts at random.
     assert 0.05 < found["eer"] < 0.075
     assert peak <= 256 << 20
