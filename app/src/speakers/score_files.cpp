@@ -15,7 +15,7 @@ namespace mixtide::app {
 namespace {
 
 /// The text that a thread formats before it is written.
-constexpr std::size_t piece_bytes = 2 << 20;
+constexpr std::size_t score_text_bytes = 2 << 20;
 constexpr std::size_t longest_number = 32;
 
 std::string cells_of(const io::Caption& caption) {
@@ -52,7 +52,7 @@ engine::Need ScoreFiles::need(const io::SpeakerFile& models, const Templates& pr
   for (std::size_t probe = 0; probe < probes.size(); ++probe)
     longest = std::max(longest, cells_of(probes.caption(probe)).size());
   return {"score file", models.bytes() + 64 * models.header().count + batch_probes * (2 * longest + 64),
-          piece_bytes};
+          score_text_bytes};
 }
 
 ScoreFiles::ScoreFiles(const io::SpeakerFile& models, const Templates& probes,
@@ -84,7 +84,7 @@ void ScoreFiles::add(const engine::Context& context, const TrialBatch& batch, st
 void ScoreFiles::write_scores(const engine::Context& context, const TrialBatch& batch,
                               std::size_t threads) const {
   const std::size_t line = longest_of(probe_cells_) + longest_of(model_cells_) + longest_number;
-  const std::size_t lines = std::clamp<std::size_t>(piece_bytes / line, 1, batch.size());
+  const std::size_t lines = std::clamp<std::size_t>(score_text_bytes / line, 1, batch.size());
   std::vector<std::string> pieces(threads);
   for (std::size_t first = 0; first < batch.size(); first += threads * lines) {
     engine::run_local_tasks(context, threads, threads, [&](std::size_t /*worker*/, std::uint64_t piece) {
