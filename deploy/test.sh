@@ -27,5 +27,10 @@ fi
 install_packages "${build_packages[@]}" libgtest-dev libgmock-dev libboost-context-dev \
   time procps strace python3-numpy python3-h5py python3-pytest
 ((EUID != 0)) || "$project/deploy/throwaway-cluster.sh" fetch
+# Bob's own code checks the files that we write for it. Its pins would bring in the whole of Bob.
+[[ -n ${MIXTIDE_NO_INSTALL:-} ]] || (
+  use_python "$project/bench/requirements.txt" "$project/tests/integration/requirements.txt" &&
+    pip install --quiet --no-deps bob.learn.em==3.3.1
+) || heading 'Could not install bob.learn.em, so the tests that need it will be skipped'
 build "$project/build" all -DMIXTIDE_TESTS=ON "${options[@]}"
 run_tests "$project/build" "${selection[@]}"

@@ -1,11 +1,14 @@
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
 
+#include <mixtide/engine/archive.hpp>
 #include <mixtide/model.hpp>
 
+#include "format.hpp"
 #include "hdf5.hpp"
 
 /// The parts of models in an open HDF5 file. These need the Lock, and their errors give the cause alone.
@@ -18,10 +21,36 @@ void require_model_shape(std::uint64_t components, std::uint64_t columns);
 Matrix read_matrix(hid_t file, const std::string& name);
 /// Axes of length 1 do not count.
 std::vector<double> read_vector(hid_t file, const std::string& name, std::optional<std::size_t> length = {});
+/// Of that shape, but for axes of length 1.
+std::vector<double> read_values(hid_t file, const std::string& name, const hdf5::Shape& wanted);
 GmmModel read_mixture(hid_t file, const std::string& weights, const std::string& means,
                       const std::string& variances);
 
 /// From a file that write_model() wrote.
 Model read_own_model(hid_t file);
+
+/// A vector or a matrix, as float64.
+void write_values(hid_t file, const std::string& name, const hdf5::Shape& shape,
+                  std::span<const double> values);
+
+/// For attributes, and the history of as many iterations as anyone runs.
+inline constexpr std::size_t image_spare_bytes = 1 << 20;
+/// The bytes of the file that `fill` writes. It is made in memory, because HDF5 cannot close a file cleanly
+/// once the disk is full. Takes the Lock.
+engine::Bytes file_image(const std::function<void(hid_t)>& fill);
+
+bool is_pickle(const File& file);
+/// Throws, with the way out of it, if it is a Python pickle.
+void refuse_pickle(const File& file);
+
+/// Calls `read` with the Lock and the open file, which must be HDF5.
+template <class Read>
+auto with_model_file(const std::filesystem::path& path, const Read& read) {
+  const File file(path);
+  refuse_pickle(file);
+  identify(file, format_named("hdf5"));
+  const hdf5::Lock lock;
+  return read(hdf5::open_file(path));
+}
 
 }  // namespace mixtide::io

@@ -1,28 +1,13 @@
 #include <mixtide/io/model_file.hpp>
 
 #include <fmt/format.h>
-#include <fmt/ranges.h>
 
-#include <mixtide/engine/archive.hpp>
-
+#include "bob_format.hpp"
 #include "format.hpp"
 #include "model_datasets.hpp"
 
 namespace mixtide::io {
 namespace {
-
-/// Attributes, and the history of as many iterations as anyone runs.
-constexpr std::size_t spare_bytes = 1 << 20;
-
-void write_values(hid_t file, const std::string& name, const hdf5::Shape& shape,
-                  std::span<const double> values) {
-  if (values.size() != shape[0] * (shape.size() > 1 ? shape[1] : 1)) {
-    throw Error(
-        fmt::format("the model's {} has {} values, not {}", name, values.size(), fmt::join(shape, " x ")));
-  }
-  hdf5::write_rows(hdf5::create_dataset(file, name, H5T_IEEE_F64LE, shape), H5T_NATIVE_DOUBLE, 0, shape[0],
-                   values.data());
-}
 
 Provenance write_parameters(hid_t file, const KMeansModel& model) {
   write_values(file, "centroids", {model.centroids.rows, model.centroids.columns}, model.centroids.values);
@@ -38,36 +23,27 @@ Provenance write_parameters(hid_t file, const GmmModel& model) {
   return {{"kind", "gmm"}, {"covariance", "diag"}};
 }
 
-/// The file is made in memory, because HDF5 cannot close a file cleanly once the disk is full.
 template <class Kind>
-engine::Bytes file_image(const Kind& model) {
-  const hdf5::Lock lock;
-  const hdf5::Handle access = hdf5::file_access();
-  hdf5::check(H5Pset_fapl_core(access, spare_bytes / 8, false));
-  // HDF5 would first load an existing file of this name, and there can be none.
-  const hdf5::Handle file = hdf5::create_file("/dev/null/model", access);
+void write_own_model(hid_t file, const Kind& model) {
   Provenance attributes = write_parameters(file, model);
   write_values(file, "history", {model.history.size()}, model.history);
   attributes.insert(model.provenance.begin(), model.provenance.end());
   attributes.erase("format_version");
   hdf5::write_attribute(file, "format_version", model_format_version);
   for (const auto& [name, text] : attributes) hdf5::write_attribute(file, name, text);
-
-  hdf5::check(H5Fflush(file, H5F_SCOPE_LOCAL));
-  engine::Bytes image(static_cast<std::size_t>(hdf5::check(H5Fget_file_image(file, nullptr, 0))));
-  hdf5::check(H5Fget_file_image(file, image.data(), image.size()));
-  return image;
 }
 
 }  // namespace
 
 void write_model(const Model& model, const OutputFile& output) {
-  output.write(naming("cannot write " + output.path().string(),
-                      [&] { return std::visit([](const auto& kind) { return file_image(kind); }, model); }));
+  const auto fill = [&](hid_t file) {
+    std::visit([&](const auto& kind) { write_own_model(file, kind); }, model);
+  };
+  output.write(naming("cannot write " + output.path().string(), [&] { return file_image(fill); }));
 }
 
 engine::Need model_writing_need(std::size_t components, std::size_t columns) {
-  return {"model file", 2 * (components * (2 * columns + 1) * sizeof(double) + spare_bytes)};
+  return {"model file", 2 * (components * (2 * columns + 1) * sizeof(double) + image_spare_bytes)};
 }
 
 Model read_own_model(hid_t file) {
@@ -75,7 +51,8 @@ Model read_own_model(hid_t file) {
   const std::optional<std::int64_t> version = hdf5::integer_attribute(file, "format_version");
   if (!version || !attributes.contains("kind")) {
     throw Error(
-        "it is not a mixtide model: it lacks the attribute format_version or kind; `mixtide gmm` and "
+        "it is not a mixtide model, as it lacks the attribute format_version or kind, nor a GMM of Bob's; "
+        "`mixtide gmm` and "
         "`mixtide kmeans` write models");
   }
   require_known_version(*version, model_format_version);
@@ -105,11 +82,23 @@ Model read_own_model(hid_t file) {
   return model;
 }
 
-Model read_model(const std::filesystem::path& file) {
-  return naming(file, [&] {
-    identify(File(file), format_named("hdf5"));
-    const hdf5::Lock lock;
-    return read_own_model(hdf5::open_file(file));
+Model read_model(const std::filesystem::path& path) {
+  return naming(path, [&] {
+    return with_model_file(path, [](hid_t file) -> Model {
+      if (std::optional<GmmModel> mixture = read_bob_mixture(file)) return std::move(*mixture);
+      if (holds_bob_statistics(file)) throw Error("it holds Bob's statistics, not a model");
+      return read_own_model(file);
+    });
+  });
+}
+
+bool may_be_model(const std::filesystem::path& path) {
+  std::error_code ignored;
+  if (std::filesystem::is_directory(path, ignored)) return false;
+  return naming(path, [&] {
+    const File file(path);
+    return is_pickle(file) || format_of_contents(file) == format_named("hdf5") ||
+           format_of_extension(path) == format_named("hdf5");
   });
 }
 

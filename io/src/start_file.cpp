@@ -2,27 +2,20 @@
 
 #include <algorithm>
 
+#include <mixtide/io/inputs.hpp>
 #include <mixtide/io/model_file.hpp>
 
 #include "array_reader.hpp"
+#include "bob_format.hpp"
 #include "model_datasets.hpp"
 
 namespace mixtide::io {
 namespace {
 
-/// Bob's older format has a group for each component.
-GmmModel read_bob_legacy(hid_t file) {
-  GmmModel model{.weights = read_vector(file, "/m_weights")};
-  const std::size_t components = model.weights.size();
-  const std::size_t columns = read_vector(file, "/m_gaussians0/m_mean").size();
-  require_model_shape(components, columns);
-  model.means = model.covariances = Matrix(components, columns);
-  for (std::size_t k = 0; k < components; ++k) {
-    const std::string group = fmt::format("/m_gaussians{}/", k);
-    std::ranges::copy(read_vector(file, group + "m_mean", columns), model.means.row(k).begin());
-    std::ranges::copy(read_vector(file, group + "m_variance", columns), model.covariances.row(k).begin());
-  }
-  return model;
+GmmModel bare_mixture(GmmModel mixture) {
+  mixture.history.clear();
+  std::erase_if(mixture.provenance, [](const auto& one) { return one.first != front_end_attribute; });
+  return mixture;
 }
 
 /// Nothing if no dataset has the name of a model's part.
@@ -33,13 +26,10 @@ std::optional<StartingModel> read_named_parts(const std::filesystem::path& path)
   if (hdf5::integer_attribute(file, "format_version") && hdf5::text_attributes(file).contains("kind")) {
     Model model = read_own_model(file);
     if (auto* clusters = std::get_if<KMeansModel>(&model)) return std::move(clusters->centroids);
-    auto& mixture = std::get<GmmModel>(model);
-    return GmmModel{std::move(mixture.weights), std::move(mixture.means), std::move(mixture.covariances)};
+    return bare_mixture(std::move(std::get<GmmModel>(model)));
   }
   if (has("/centroids")) return read_matrix(file, "/centroids");
-  if (has("/m_weights")) return read_bob_legacy(file);
-  if (has("/gaussians/means"))
-    return read_mixture(file, "/weights", "/gaussians/means", "/gaussians/variances");
+  if (std::optional<GmmModel> mixture = read_bob_mixture(file)) return bare_mixture(std::move(*mixture));
   const char* variances = has("/variances") && !has("/covariances") ? "/variances" : "/covariances";
   if (has("/means") && (has("/weights") || has(variances)))
     return read_mixture(file, "/weights", "/means", variances);
@@ -74,6 +64,7 @@ Matrix read_centroids(File file, const Format& format) {
 StartingModel read_start(const std::filesystem::path& file) {
   return naming(file, [&]() -> StartingModel {
     File opened(file);
+    refuse_pickle(opened);
     const Format& format = identify(opened);
     if (format.name == "hdf5") {
       if (std::optional<StartingModel> model = read_named_parts(file)) return std::move(*model);

@@ -1,5 +1,7 @@
 #include <algorithm>
 
+#include <mixtide/convert.hpp>
+
 #include "../command.hpp"
 
 namespace mixtide::cli {
@@ -22,25 +24,32 @@ void add_parameters(Figures& figures, const GmmModel& model) {
 class InfoCommand : public Command {
  public:
   void declare(Parser& parser, Settings& settings) override {
-    parser.operand("MODEL", settings.run.model_file);
+    parser.operand("FILE", settings.run.model_file);
   }
 
   Figures run(Session& session, Settings& settings) override {
-    const Model model = session.load_model(settings.run.model_file);
+    const Contents contents = read_contents(session, settings.run.model_file);
+    const bool is_model = contents.kind == "gmm" || contents.kind == "kmeans";
     Figures figures;
     figures.add("file", settings.run.model_file.string());
-    figures.add("kind", std::string(std::holds_alternative<GmmModel>(model) ? "gmm" : "kmeans"));
-    figures.add("components", centres(model).rows);
-    figures.add("columns", centres(model).columns);
+    figures.add("kind", contents.kind);
+    if (!is_model) figures.add(contents.kind == "speakers" ? "speakers" : "samples", contents.count);
+    figures.add("components", contents.components);
+    figures.add("columns", contents.columns);
+    if (is_model) add_model(figures, session.load_model(settings.run.model_file));
+    figures.add("provenance", contents.provenance);
+    return figures;
+  }
+
+ private:
+  static void add_model(Figures& figures, const Model& model) {
     std::visit(
         [&](const auto& kind) {
           add_parameters(figures, kind);
           figures.add("iterations", kind.history.size());
           figures.add_detail("history", kind.history);
-          figures.add("provenance", kind.provenance);
         },
         model);
-    return figures;
   }
 };
 

@@ -19,14 +19,16 @@ void write_model(const Model& model, const OutputFile& output);
 /// What write_model() holds besides the model.
 engine::Need model_writing_need(std::size_t components, std::size_t columns);
 
-/// A file that write_model() wrote.
-Model read_model(const std::filesystem::path& file);
+/// A file that write_model() wrote, or a GMM file of Bob's.
+Model read_model(const std::filesystem::path& path);
+/// False for a folder, and for a file that could be a list. Throws if it cannot be opened.
+bool may_be_model(const std::filesystem::path& path);
 
 /// K x D centroids, or a mixture.
 using StartingModel = std::variant<Matrix, GmmModel>;
 
 /// A model file, a GMM file of Bob's, an HDF5 file with just a model's datasets, or a K x D array in any data
-/// format. A mixture comes without history or provenance.
+/// format. A mixture comes without history, and of its provenance with only the front end.
 StartingModel read_start(const std::filesystem::path& file);
 
 }  // namespace mixtide::io
