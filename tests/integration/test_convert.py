@@ -86,6 +86,20 @@ def test_bobs_references_become_speakers():
     assert list(speakers["labels"]) == [b"s%d" % i for i in range(5)]
     assert np.array_equal(speakers["means"][3], read(references / "template_m3.h5")["gaussians/means"])
     assert figures("info speakers.h5")["speakers"] == 5
+    probes = [
+        enrolment.with_name("for_probing.csv"),
+        "--root",
+        BOB / "experiment/extractor",
+        "--extension",
+        ".h5",
+    ]
+    succeed(["score", BOB / "generated/ubm.h5", "speakers.h5", *probes, "-o", "scores.csv"])
+    ours, bobs = (
+        np.loadtxt(file, dtype=str, delimiter=",")
+        for file in ("scores.csv", BOB / "experiment/expected/scores-dev-dense.csv")
+    )
+    assert np.array_equal(ours[:, :4], bobs[:, :4])
+    np.testing.assert_allclose(ours[1:, 4].astype(float), bobs[1:, 4].astype(float), rtol=0, atol=1e-9)
     succeed("convert speakers.h5 -o back --to bob")
     for file in references.iterdir():
         assert_same(f"back/{file.name}", file, but=["convergence_threshold", "gaussians/variance_thresholds"])
