@@ -10,6 +10,10 @@
 namespace mixtide::app {
 namespace {
 
+std::string tally(std::uint64_t count, std::string_view noun) {
+  return fmt::format("{} {}{}", fmt::group_digits(count), noun, count == 1 ? "" : "s");
+}
+
 void add_settings(std::vector<io::ReportEntry>& settings, const std::string& table, Provenance options) {
   options.erase("mixtide_version");
   options.erase(io::front_end_attribute);
@@ -55,16 +59,16 @@ io::ExperimentReport experiment_page(const ExperimentFindings& found, const spea
   page.facts = {{"Protocol", corpus.protocol},
                 corpus.audio.empty() ? io::ReportEntry{"Features", corpus.features}
                                      : io::ReportEntry{"Audio", corpus.audio},
-                {"Training", fmt::format("{}, {}", counted(found.training.samples, "file"),
-                                         counted(found.training.rows, "frame"))}};
+                {"Training", fmt::format("{}, {}", tally(found.training.samples, "file"),
+                                         tally(found.training.rows, "frame"))}};
   for (const ExperimentFindings::Group& group : found.groups) {
     page.facts.push_back(
         {"Group " + group.name,
-         fmt::format("{}, {}, {}", counted(group.scoring.models, "model"),
-                     counted(group.scoring.probes, "probe"), counted(group.scoring.trials, "trial"))});
+         fmt::format("{}, {}, {}", tally(group.scoring.models, "model"), tally(group.scoring.probes, "probe"),
+                     tally(group.scoring.trials, "trial"))});
   }
   page.facts.push_back(
-      {"Run on", fmt::format("{} x {}", counted(plan.ranks, "rank"), counted(plan.threads, "thread"))});
+      {"Run on", fmt::format("{} x {}", tally(plan.ranks, "rank"), tally(plan.threads, "thread"))});
 
   add_settings(page.settings, "features", settings_of_front_end(found.ubm.provenance));
   page.settings.push_back({"ubm.components", fmt::to_string(found.ubm.weights.size())});
