@@ -1,10 +1,11 @@
 """A small corpus of speakers, and score files."""
 
 import csv
+import time
 from pathlib import Path
 
 import numpy as np
-from harness import write
+from harness import started, write
 
 
 def write_list(path, header, rows):
@@ -50,3 +51,10 @@ def read_scores(path):
 def assert_close(actual, expected, tolerance=1e-9):
     assert np.shape(actual) == np.shape(expected)
     assert np.abs(actual - expected).max() <= tolerance * max(1, np.abs(expected).max())
+
+
+def kill_in_stage(line, stage, after=0):
+    with started(f"{line} --verbose --checkpoint-every iteration") as process:
+        assert f"stage: {stage}\n" in iter(process.stderr.readline, "")
+        time.sleep(after)
+        process.kill()

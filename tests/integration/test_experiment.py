@@ -2,13 +2,12 @@
 
 import re
 import shutil
-import signal
 from pathlib import Path
 
 import numpy as np
 import pytest
-from harness import figures, read, refusal, run, started, succeed, write
-from speakers import read_table, write_corpus, write_list
+from harness import figures, read, refusal, run, succeed, write
+from speakers import kill_in_stage, read_table, write_corpus, write_list
 
 SMALL = "--set ubm.components=8 --set ubm.iterations=3 --set ubm.kmeans-iterations=3"
 FEATURES = f"run --protocol data --features data {SMALL} -o out"
@@ -101,9 +100,7 @@ def test_same_scores_on_three_ranks_and_after_a_kill_in_each_stage(recordings):
     assert scores("three") == scores("plain")
     for stage in ["features train", "features trials", "EM", "enroll", "score", "evaluate"]:
         shutil.rmtree("out", ignore_errors=True)
-        with started(f"{AUDIO} --verbose --checkpoint-every iteration") as process:
-            assert f"stage: {stage}\n" in iter(process.stderr.readline, "")
-            process.send_signal(signal.SIGKILL)
+        kill_in_stage(AUDIO, stage)
         succeed(AUDIO)
         assert scores() == scores("plain")
         assert not list(Path("out").rglob("*.tmp"))
