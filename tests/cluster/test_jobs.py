@@ -72,6 +72,17 @@ def test_slot_range(monkeypatch):
     assert len(runs()) == 1
 
 
+def test_experiment():
+    succeed("mock voices --audio --speakers 6 --utterances 3")
+    command = words("run --protocol voices --audio voices --set ubm.components=16 --json")
+    alone = json.loads(succeed([*command, "-o", "alone"]).out)
+    result = succeed(
+        **submission("--slots 6 --threads 2 --memory 192M", [*command, "-o", "job"]), timeout=PATIENCE
+    )
+    assert (json.loads(result.out)["ranks"], json.loads(result.out)["eer"]) == (3, alone["eer"])
+    assert Path("job/scores-dev.csv").read_bytes() == Path("alone/scores-dev.csv").read_bytes()
+
+
 def test_bad_input():
     Path("data.h5").write_bytes(b"\x89HDF\r\n\x1a\n cut short")
     result = run(**submission("--slots 4", words("kmeans data.h5 -k 2 -o model.h5")), timeout=PATIENCE)

@@ -46,14 +46,12 @@ def scores(folder="out"):
 
 def test_it_equals_its_commands(corpus):
     found = figures(f"{FEATURES} --set score.norm=s --set enroll.relevance=8")
-    succeed(
-        "gmm data/train.csv -k 8 --iterations 3 --kmeans-iterations 3 --tolerance 0 --variance-floor 5e-4 -o ubm.h5"
-    )
+    options = "-k 8 --iterations 3 --kmeans-iterations 3 --tolerance 0 --variance-floor 5e-4"
+    succeed(f"gmm data/train.csv {options} -o ubm.h5")
     for name in ("enroll", "train"):
         succeed(f"enroll ubm.h5 data/{name}.csv --relevance 8 -o {name}.h5")
-    succeed(
-        "score ubm.h5 enroll.h5 data/probe.csv --norm s --z-cohort data/train.csv --t-cohort train.h5 -o scores.csv"
-    )
+    cohorts = "--z-cohort data/train.csv --t-cohort train.h5"
+    succeed(f"score ubm.h5 enroll.h5 data/probe.csv --norm s {cohorts} -o scores.csv")
     assert Path("ubm.h5").read_bytes() == Path("out/ubm.h5").read_bytes()
     assert Path("scores.csv").read_bytes() == scores()
     assert found["eer"] == figures("evaluate scores.csv")["eer"]
@@ -177,7 +175,8 @@ def test_untidy_lists_and_recipe(corpus):
         Path(f"mes données/{name}.csv").write_bytes(
             f"\ufeffMy list;\n\n{body}\n;\n".replace("\n", "\r\n").encode()
         )
-    recipe = "\ufeff[ubm]\ncomponents = 8\niterations = 3\nkmeans_iterations = 3\n[Enroll]\nupdate = ['means', 'weights']\n[score]\nper-row = false\n"
+    recipe = "\ufeff[ubm]\ncomponents = 8\niterations = 3\nkmeans_iterations = 3\n"
+    recipe += "[Enroll]\nupdate = ['means', 'weights']\n[score]\nper-row = false\n"
     Path("my recipe.toml").write_bytes(recipe.replace("\n", "\r\n").encode())
     succeed(
         [

@@ -89,7 +89,8 @@ def test_scores_and_their_norms(corpus, method):
 
 @pytest.mark.parametrize("method", SCORERS)
 def test_listed_trials_have_the_bits_of_all_pairs_on_any_ranks(corpus, method):
-    line = f"{SCORE} --method {method} --precision single --norm s --z-cohort data/train.csv --t-cohort speakers.h5"
+    cohorts = "--z-cohort data/train.csv --t-cohort speakers.h5"
+    line = f"{SCORE} --method {method} --precision single --norm s {cohorts}"
     succeed(f"{line} --threads 1 -o all.csv")
     succeed(f"{line} -o again.csv", ranks=3, env={"MIXTIDE_VECTOR_BITS": "128"})
     assert Path("all.csv").read_bytes() == Path("again.csv").read_bytes()
