@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "src/last_phase.hpp"
 #include "src/matrices.hpp"
 #include "src/passes.hpp"
 
@@ -11,7 +12,7 @@ void Em::begin(GmmModel start) {
   model_ = {std::move(start.weights), std::move(start.means), std::move(start.covariances)};
 }
 
-void Em::iterate(const Workspace& work) {
+void Em::iterate(const Workspace& work, std::optional<double> holdout) {
   const engine::Stopwatch clock;
   const std::size_t number = course_.history.size() + 1;
   const engine::Pass pass{fmt::format("EM {}/{}", number, options_.iterations),
@@ -44,8 +45,14 @@ void Em::iterate(const Workspace& work) {
   starved_ -= moved;
   const double score = sums[SumLayout::score] / static_cast<double>(work.data.rows());
   course_.record(score, options_.tolerance, moved, clock.seconds());
-  work.context.note(fmt::format("{}: log-likelihood {:.10g}{}", pass.label, score,
+  work.context.note(fmt::format("{}: log-likelihood {:.10g}{}{}", pass.label, score,
+                                holdout ? fmt::format(", hold-out {:.10g}", *holdout) : "",
                                 moved > 0 ? fmt::format(", starved components re-seeded: {}", moved) : ""));
+}
+
+double Em::score_holdout(const Workspace& work) const {
+  return sum_holdout(work, [&] { return work.kernels.mixture_sums(model_, Moments::none, {}); }) /
+         static_cast<double>(work.holdout->data.rows());
 }
 
 double Em::measure(const Workspace& work) const {

@@ -15,8 +15,11 @@ class Em {
 
   void begin(GmmModel start);
   bool over() const { return course_.over(options_.iterations); }
+  /// Collective. The present model's score on the hold-out, if it is given, is reported with its own.
+  void iterate(const Workspace& work, std::optional<double> holdout = {});
   /// Collective.
-  void iterate(const Workspace& work);
+  double score_holdout(const Workspace& work) const;
+  static bool better(double score, double other) { return score > other; }
 
   /// Collective, once over(): one more pass for the mean log-likelihood of the final model.
   double measure(const Workspace& work) const;

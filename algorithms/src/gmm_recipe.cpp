@@ -4,6 +4,7 @@
 
 #include "src/checks.hpp"
 #include "src/em.hpp"
+#include "src/last_phase.hpp"
 #include "src/lloyd.hpp"
 #include "src/seeding.hpp"
 
@@ -87,10 +88,7 @@ class GmmTrainer : public Trainer {
   }
 
   bool refine(const Workspace& work) {
-    if (!em_.over()) {
-      em_.iterate(work);
-      return false;
-    }
+    if (iterate_unless_over(em_, work)) return false;
     score_ = em_.measure(work);
     return true;
   }
@@ -150,7 +148,7 @@ class GmmRecipe : public Recipe {
   std::unique_ptr<Trainer> start(std::size_t restart, const ColumnSummary& columns) const override {
     return std::make_unique<GmmTrainer>(options_, columns, engine::Random(options_.seed).stream(restart));
   }
-  bool better(const Fit& candidate, const Fit& best) const override { return candidate.score > best.score; }
+  bool better(double score, double other) const override { return Em::better(score, other); }
 
  private:
   const Matrix* given() const {

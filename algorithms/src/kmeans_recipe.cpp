@@ -1,6 +1,7 @@
 #include <mixtide/algorithms/trainer.hpp>
 
 #include "src/checks.hpp"
+#include "src/last_phase.hpp"
 #include "src/lloyd.hpp"
 #include "src/seeding.hpp"
 
@@ -28,9 +29,8 @@ class KMeansTrainer : public Trainer {
     if (seeds_ && phase_ == 0) {
       if (!seeding_.step(work)) return;
       lloyd_.begin(seeding_.take_centres());
-    } else if (!lloyd_.over()) {
-      return lloyd_.iterate(work);
     } else {
+      if (iterate_unless_over(lloyd_, work)) return;
       const engine::ExactSums sums = lloyd_.measure(work, Moments::count);
       inertia_ = sums[SumLayout::score];
       for (std::size_t index = 1; index < sums.size(); ++index) counts_.push_back(sums[index]);
@@ -90,7 +90,7 @@ class KMeansRecipe : public Recipe {
   std::unique_ptr<Trainer> start(std::size_t restart, const ColumnSummary& /*columns*/) const override {
     return std::make_unique<KMeansTrainer>(options_, engine::Random(options_.seed).stream(restart));
   }
-  bool better(const Fit& candidate, const Fit& best) const override { return candidate.score < best.score; }
+  bool better(double score, double other) const override { return Lloyd::better(score, other); }
 
  private:
   const Matrix* given() const { return std::get_if<Matrix>(&options_.init); }

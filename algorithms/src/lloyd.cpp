@@ -5,13 +5,14 @@
 #include <algorithm>
 #include <limits>
 
+#include "src/last_phase.hpp"
 #include "src/matrices.hpp"
 #include "src/passes.hpp"
 #include "src/sampling.hpp"
 
 namespace mixtide::algorithms {
 
-void Lloyd::iterate(const Workspace& work) {
+void Lloyd::iterate(const Workspace& work, std::optional<double> holdout) {
   const engine::Stopwatch clock;
   const std::size_t number = course_.history.size() + 1;
   const engine::Pass pass{fmt::format("k-means {}/{}", number, settings_.iterations),
@@ -37,8 +38,13 @@ void Lloyd::iterate(const Workspace& work) {
   // The least positive number lets an inertia of 0 converge.
   const double scale = std::max(number > 1 ? course_.history.back() : 0, std::numeric_limits<double>::min());
   course_.record(inertia, settings_.tolerance * scale, moved, clock.seconds());
-  work.context.note(fmt::format("{}: inertia {:.10g}{}", pass.label, inertia,
+  work.context.note(fmt::format("{}: inertia {:.10g}{}{}", pass.label, inertia,
+                                holdout ? fmt::format(", hold-out {:.10g}", *holdout) : "",
                                 moved > 0 ? fmt::format(", empty clusters re-seeded: {}", moved) : ""));
+}
+
+double Lloyd::score_holdout(const Workspace& work) const {
+  return sum_holdout(work, [&] { return work.kernels.cluster_sums(centres_, Moments::none); });
 }
 
 std::size_t Lloyd::reseed(const Workspace& work, std::span<const std::size_t> empty) {

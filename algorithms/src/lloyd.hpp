@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <optional>
 #include <utility>
 
 #include <mixtide/algorithms/trainer.hpp>
@@ -23,8 +24,11 @@ class Lloyd {
 
   void begin(Matrix centres) { centres_ = std::move(centres); }
   bool over() const { return course_.over(settings_.iterations); }
+  /// Collective. The present centres' score on the hold-out, if it is given, is reported with their own.
+  void iterate(const Workspace& work, std::optional<double> holdout = {});
   /// Collective.
-  void iterate(const Workspace& work);
+  double score_holdout(const Workspace& work) const;
+  static bool better(double score, double other) { return score < other; }
 
   /// Collective, once over(): one more pass for the sums of the final centres, with at least their counts.
   engine::ExactSums measure(const Workspace& work, Moments moments) const;

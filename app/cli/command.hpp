@@ -38,6 +38,7 @@ std::unique_ptr<Command> make_enroll_command();
 std::unique_ptr<Command> make_score_command();
 std::unique_ptr<Command> make_run_command();
 std::unique_ptr<Command> make_evaluate_command();
+std::unique_ptr<Command> make_split_command();
 std::unique_ptr<Command> make_info_command();
 std::unique_ptr<Command> make_convert_command();
 std::unique_ptr<Command> make_doctor_command();

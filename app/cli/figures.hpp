@@ -64,9 +64,15 @@ Figures training_figures(const Trained<Kind>& trained) {
   figures.add("components", trained.components);
   figures.add("iterations", trained.iterations);
   if (trained.resumed_from_iteration) figures.add("resumed_from_iteration", *trained.resumed_from_iteration);
+  if (trained.best_iteration) figures.add("best_iteration", *trained.best_iteration);
   figures.add("converged", trained.converged);
   figures.add("reseeded", trained.reseeded);
   add_score(figures, trained.model, trained.score, trained.report);
+  if (trained.holdout_score) {
+    figures.add(std::is_same_v<Kind, GmmModel> ? "holdout_log_likelihood" : "holdout_inertia",
+                *trained.holdout_score);
+    figures.add_detail("holdout_history", trained.holdout_history);
+  }
   figures.add_detail("iteration_seconds", trained.iteration_seconds);
   add_costs(figures, trained.report);
   return figures;

@@ -8,9 +8,11 @@
 
 #include <mixtide/io/inputs.hpp>
 
+#include "view_options.hpp"
+
 namespace mixtide::cli {
 
-void declare_input_and_running(Parser& parser, Settings& settings) {
+void declare_input_and_running(Parser& parser, Settings& settings, bool reads_rows) {
   Files& files = settings.files;
   parser.operands("INPUT", files.paths);
   parser.section(
@@ -27,7 +29,14 @@ void declare_input_and_running(Parser& parser, Settings& settings) {
                files.format = formats[parse_word(flag, text, formats)];
              });
   declare_on_error(parser, files.on_error);
+  if (reads_rows) declare_view(parser, files.view);
   declare_running(parser, settings);
+}
+
+void declare_patience(Parser& parser, std::size_t& patience) {
+  parser.count(
+      {"patience", "N", "Stop after N updates without a better hold-out score, and keep the best model"},
+      patience, {1});
 }
 
 void declare_running(Parser& parser, Settings& settings) {

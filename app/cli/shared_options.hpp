@@ -16,8 +16,9 @@ using Choices = std::vector<std::pair<std::string, Value>>;
 
 /// Memory, threads, device, and ways to see the plan.
 void declare_running(Parser& parser, Settings& settings);
-/// INPUT... and how to read it; then declare_running().
-void declare_input_and_running(Parser& parser, Settings& settings);
+/// INPUT... and how to read it; then its view, if the command reads rows, and declare_running().
+void declare_input_and_running(Parser& parser, Settings& settings, bool reads_rows = true);
+void declare_patience(Parser& parser, std::size_t& patience);
 
 void declare_on_error(Parser& parser, OnError& on_error);
 void declare_update(Parser& parser, Option option, Update& update);

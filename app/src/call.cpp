@@ -46,7 +46,13 @@ void Call::plan(engine::Context& context) {
   }
   options.needs.push_back(Resources::thread_need());
   if (context.trace() != nullptr) options.needs.push_back({"trace", engine::Trace::bytes});
+  const std::optional<engine::View>& holdout = data_->parts().holdout;
+  if (holdout) {
+    options.companion = &*holdout;
+    options.needs.push_back(data_->holdout_need());
+  }
   dataset_ = std::make_unique<engine::Dataset>(context, data_->source(), options);
+  if (holdout) holdout_ = std::make_unique<engine::Dataset>(context, *holdout, *dataset_);
   if (demand.workload) kernels_ = device_->bind(context, *dataset_, *demand.workload);
   report_plan(context);
   announce_plan(context);
@@ -73,6 +79,7 @@ void Call::announce_plan(engine::Context& context) {
   }
   if (run_.dry_run || call_.graph().stages().back().name == "plan") return;
   context.note(describe_plan(report, *device_));
+  if (holdout_) context.note(fmt::format("{} more held out", counted(report.holdout_rows, "row")));
   context.detail(
       fmt::format("{} of {} rows, {:.0f}% of them cached; {} a rank:", counted(report.blocks, "block"),
                   report.block_rows, 100 * report.cached_fraction, engine::format_bytes(report.memory)));

@@ -44,6 +44,8 @@ class Call {
   /// "the CPU", or the models of the cards.
   const std::string& processors() const { return processors_; }
   engine::Dataset& dataset() { return *dataset_; }
+  /// Null unless the data has Parts::holdout.
+  engine::Dataset* holdout() { return holdout_.get(); }
   algorithms::Workspace workspace(engine::Context& context) { return {context, *dataset_, *kernels_}; }
   /// RunOptions::output, on the first rank.
   const std::optional<io::OutputFile>& result_file() const { return call_.result_file(); }
@@ -66,6 +68,7 @@ class Call {
   std::unique_ptr<algorithms::Device> device_;
   std::unique_ptr<Data> data_;
   std::unique_ptr<engine::Dataset> dataset_;
+  std::unique_ptr<engine::Dataset> holdout_;
   std::unique_ptr<algorithms::Kernels> kernels_;
 };
 

@@ -41,11 +41,15 @@ io::InputSpec input_spec(const Files& files, const RunOptions& run, const ListUs
 }
 
 Data::Data(engine::Context& context, const Input& input, const RunOptions& run, const ListUse& use) {
+  check_view(view_of(input), use.takes_holdout);
   if (const auto* files = std::get_if<Files>(&input.source)) {
     open(context, input_spec(*files, run, use), use.accepts_audio);
   } else {
     open(context, std::get<Array>(input.source));
   }
+  context.ranks().together([&] {
+    parts_ = take_view(context, {*source_, files_, name_}, view_of(input), use.takes_holdout);
+  });
 }
 
 void Data::open(engine::Context& context, const io::InputSpec& spec, bool accepts_audio) {
@@ -89,13 +93,22 @@ void Data::report_shape(Report& report) const {
   report.skipped = skipped();
   report.rows = catalog().rows();
   report.columns = catalog().columns();
+  if (!parts_.holdout) return;
+  report.holdout_samples = parts_.holdout->catalog().samples();
+  report.holdout_rows = parts_.holdout->catalog().rows();
 }
 
 void Data::require_width(std::size_t columns, const std::string& model_name) const {
   if (columns == catalog().columns()) return;
-  throw Error(
-      fmt::format("{} has {} columns, but {} has {}. Use features of the kind that the model was made from.",
-                  source_->describe(catalog().entry_of_row(0)), catalog().columns(), model_name, columns));
+  if (parts_.provenance.contains("columns")) {
+    throw Error(
+        fmt::format("--columns names {} columns, but {} has {}. Name those that the model was made from.",
+                    catalog().columns(), model_name, columns));
+  }
+  throw Error(fmt::format(
+      "{} has {} columns, but {} has {}. Use features of the kind that the model was made from{}.",
+      source().describe(catalog().entry_of_row(0)), catalog().columns(), model_name, columns,
+      columns < catalog().columns() ? ", or choose them with --columns" : ""));
 }
 
 void Data::require_front_end(const Provenance& model, const std::string& model_name) const {

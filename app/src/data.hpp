@@ -8,6 +8,8 @@
 #include <mixtide/io/inputs.hpp>
 #include <mixtide/mixtide.hpp>
 
+#include "views.hpp"
+
 namespace mixtide::app {
 
 /// What a call wants of the files besides their rows. The first three are those of io::InputSpec.
@@ -16,20 +18,32 @@ struct ListUse {
   bool by_checkpoint_name = false;
   std::string default_extension = {};
   bool accepts_audio = false;
+  bool takes_holdout = false;  ///< Whether it has a use for both sides of a hold-out.
 };
 
 io::InputSpec input_spec(const Files& files, const RunOptions& run, const ListUse& use = {});
 
-/// An Input once its shape is known, whether it lies in files or in memory. It has rows.
+/// An Input once its shape is known, whether it lies in files or in memory, as its view shows it. It has
+/// rows.
 class Data {
  public:
   /// Collective. Reads headers only, unless it must look for samples to skip.
   Data(engine::Context& context, const Input& input, const RunOptions& run, const ListUse& use = {});
 
-  const engine::Source& source() const { return *source_; }
-  const engine::Catalog& catalog() const { return source_->catalog(); }
-  /// Null for an array.
+  const engine::Source& source() const {
+    return parts_.used ? static_cast<const engine::Source&>(*parts_.used) : *source_;
+  }
+  const engine::Catalog& catalog() const { return source().catalog(); }
+  const Parts& parts() const { return parts_; }
+  /// What Parts::holdout keeps, beyond the needs of source().
+  engine::Need holdout_need() const { return {"hold-out", parts_.holdout ? parts_.holdout->bytes() : 0}; }
+  /// Null for an array. It numbers samples and columns as if there were no view.
   const io::Inputs* files() const { return files_; }
+  /// Of a sample of source(), which must be files.
+  std::string label(std::uint64_t sample) const { return files_->label(file_sample(sample)); }
+  std::string cell(std::uint64_t sample, std::string_view column) const {
+    return files_->cell(file_sample(sample), column);
+  }
   /// The settings that the features were made with; empty if they do not say.
   std::string front_end() const { return files_ != nullptr ? files_->front_end() : ""; }
   /// For messages: the input as it was given.
@@ -56,10 +70,14 @@ class Data {
  private:
   void open(engine::Context& context, const io::InputSpec& spec, bool accepts_audio);
   void open(engine::Context& context, const Array& array);
+  std::uint64_t file_sample(std::uint64_t sample) const {
+    return parts_.used ? parts_.used->base_sample(sample) : sample;
+  }
 
   std::unique_ptr<engine::Source> source_;
   const io::Inputs* files_ = nullptr;  ///< The source, if it is files.
   std::string name_;
+  Parts parts_;
 };
 
 /// None for an array.

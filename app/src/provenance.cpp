@@ -24,13 +24,15 @@ struct StartName {
 
 template <class Options>
 Provenance shared_provenance(const Options& options) {
-  return {{"mixtide_version", std::string(version())},
-          {"init", std::visit(StartName(), options.init)},
-          {"iterations", fmt::to_string(options.iterations)},
-          {"tolerance", fmt::to_string(options.tolerance)},
-          {"starved", options.starved == Starved::reseed ? "reseed" : "keep"},
-          {"restarts", fmt::to_string(options.restarts)},
-          {"seed", fmt::to_string(options.seed)}};
+  Provenance provenance{{"mixtide_version", std::string(version())},
+                        {"init", std::visit(StartName(), options.init)},
+                        {"iterations", fmt::to_string(options.iterations)},
+                        {"tolerance", fmt::to_string(options.tolerance)},
+                        {"starved", options.starved == Starved::reseed ? "reseed" : "keep"},
+                        {"restarts", fmt::to_string(options.restarts)},
+                        {"seed", fmt::to_string(options.seed)}};
+  if (options.patience > 0) provenance["patience"] = fmt::to_string(options.patience);
+  return provenance;
 }
 
 std::string update_list(const Update& update) {

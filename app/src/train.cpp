@@ -4,6 +4,7 @@
 
 #include <utility>
 
+#include <mixtide/algorithms/holdout.hpp>
 #include <mixtide/algorithms/trainer.hpp>
 #include <mixtide/io/model_file.hpp>
 
@@ -39,6 +40,32 @@ bool keeps_checkpoints(const Input& input, const RunOptions& run) {
   return std::holds_alternative<Files>(input.source) && plans_output(run) && !io::is_stream(run.output);
 }
 
+/// A state with its scores on the hold-out, if there is one, as a checkpoint keeps them.
+template <class State>
+struct Scored {
+  Scored(State& of, algorithms::HoldoutRecord* scores) : state(of), record(scores) {}
+  void transfer(engine::Archive& archive) {
+    archive(state);
+    if (record != nullptr) archive(*record);
+  }
+
+  State& state;
+  algorithms::HoldoutRecord* record;
+};
+
+app::ListUse with_holdout(app::ListUse use) {
+  use.takes_holdout = true;
+  return use;
+}
+
+std::size_t checked_patience(std::size_t patience, const View& view) {
+  if (patience > 0 && view.holdout == 0)
+    throw UsageError("--patience needs --holdout F, whose score it watches");
+  if (patience > 0 && view.part == Part::holdout)
+    throw UsageError("--patience watches the hold-out, but --part holdout trains on it");
+  return patience;
+}
+
 /// The graph scan -> plan -> columns -> each phase of each restart -> save.
 class Training {
  public:
@@ -49,6 +76,7 @@ class Training {
         provenance_(app::provenance_of(options)),
         identity_(app::identity_of(options)),
         iterations_(options.iterations),
+        patience_(checked_patience(options.patience, app::view_of(input))),
         may_checkpoint_(keeps_checkpoints(input, run)),
         start_width_(std::visit(StartWidth(), options.init)),
         start_provenance_(start_provenance(options.init)),
@@ -56,7 +84,7 @@ class Training {
         call_(
             caller, input, run,
             [this](const app::Data& data, std::size_t rows) { return demand(data, rows); },
-            app::ModelFile::replaceable, use) {
+            app::ModelFile::replaceable, with_holdout(use)) {
     call_.then("columns", [this](engine::Context& context) { begin(context); });
     for (std::size_t restart = 0; restart < recipe_->restarts(); ++restart) add_restart(restart);
     if (!run.output.empty()) call_.then("save", [this](engine::Context& context) { save(context); });
@@ -74,6 +102,10 @@ class Training {
     trained.reseeded = best_->reseeded;
     trained.iteration_seconds = std::move(best_->iteration_seconds);
     trained.resumed_from_iteration = resumed_from_;
+    if (!holdout_) return trained;
+    trained.holdout_score = best_record_.score();
+    trained.holdout_history = best_record_.history;
+    if (patience_ > 0) trained.best_iteration = best_record_.kept;
     return trained;
   }
 
@@ -91,6 +123,9 @@ class Training {
     engine::Needs needs = recipe_->needs(columns);
     if (recipe_->restarts() > 1)
       needs.push_back({"best model so far", components * (2 * columns + 1) * sizeof(double)});
+    // The kept model is briefly there twice, and a checkpoint copies it thrice.
+    if (patience_ > 0)
+      needs.push_back({"best model on the hold-out", 5 * components * (2 * columns + 1) * sizeof(double)});
     if (plans_output(run_)) needs.push_back(io::model_writing_need(components, columns));
     const algorithms::Workload workload = recipe_->workload(columns, block_rows);
     if (may_checkpoint_ && run_.checkpoint.when != CheckpointOptions::When::never)
@@ -101,10 +136,16 @@ class Training {
   algorithms::Workspace workspace(engine::Context& context) {
     algorithms::Workspace work = call_.workspace(context);
     if (checkpoints_) work.journal = checkpoints_->journal();
+    if (holdout_) work.holdout = &*holdout_;
     return work;
   }
 
+  algorithms::HoldoutRecord* record() { return holdout_ ? &holdout_->record : nullptr; }
+  algorithms::HoldoutRecord* best_record() { return holdout_ ? &best_record_ : nullptr; }
+
   void begin(engine::Context& context) {
+    if (engine::Dataset* rows = call_.holdout()) holdout_.emplace(algorithms::Holdout{*rows, patience_});
+    provenance_.merge(Provenance(call_.data().parts().provenance));
     if (const std::string settings = call_.data().front_end(); !settings.empty())
       provenance_[io::front_end_attribute] = settings;
     if (context.ranks().sum(may_checkpoint_ && context.ranks().is_root() ? 1 : 0) > 0) {
@@ -119,6 +160,8 @@ class Training {
   Provenance identity() {
     const engine::Catalog& catalog = call_.data().catalog();
     Provenance identity = identity_;
+    identity.merge(app::identity_of(call_.data().parts()));
+    identity["--patience"] = patience_ > 0 ? fmt::to_string(patience_) : "none";
     identity["-k"] = fmt::to_string(recipe_->components());
     identity["device"] = call_.device().kind();
     identity["rows"] = fmt::to_string(catalog.rows());
@@ -135,8 +178,12 @@ class Training {
       columns_ = snapshot.columns;
       first_restart_ = snapshot.restart;
       trainer_ = recipe_->start(first_restart_, columns_);
-      engine::from_bytes(snapshot.trainer, *trainer_);
-      if (!snapshot.best.empty()) engine::from_bytes(snapshot.best, best_.emplace());
+      Scored trainer{*trainer_, record()};
+      engine::from_bytes(snapshot.trainer, trainer);
+      if (!snapshot.best.empty()) {
+        Scored best{best_.emplace(), best_record()};
+        engine::from_bytes(snapshot.best, best);
+      }
       in_resumed_step_ = true;
       place = stage_name(first_restart_, trainer_->phase());
     }
@@ -150,10 +197,14 @@ class Training {
       if (context.ranks().is_root()) {
         app::Snapshot& snapshot = checkpoints_->snapshot();
         if (snapshot.trainer.empty()) snapshot.columns = columns_;
-        if (best_ && snapshot.restart != restart) snapshot.best = engine::to_bytes(*best_);
+        if (best_ && snapshot.restart != restart) {
+          Scored best{*best_, best_record()};
+          snapshot.best = engine::to_bytes(best);
+        }
         snapshot.restart = restart;
         snapshot.iterations = trainer_->iterations();
-        snapshot.trainer = engine::to_bytes(*trainer_);
+        Scored trainer{*trainer_, record()};
+        snapshot.trainer = engine::to_bytes(trainer);
       }
       checkpoints_->begin_step(context);
     }
@@ -179,14 +230,23 @@ class Training {
 
   void keep_if_best(engine::Context& context, std::size_t restart) {
     algorithms::Fit fit = std::exchange(trainer_, nullptr)->take_fit();
-    const bool best = !best_ || recipe_->better(fit, *best_);
+    algorithms::HoldoutRecord record =
+        holdout_ ? std::exchange(holdout_->record, {}) : algorithms::HoldoutRecord();
+    if (holdout_) {  // With patience, the model may be an earlier one.
+      fit.iterations = record.seconds.size();
+      fit.iteration_seconds = std::move(record.seconds);
+    }
+    // Without patience the hold-out is only watched, and changes no model.
+    const double score = patience_ > 0 ? record.score() : fit.score;
+    const bool best = !best_ || recipe_->better(score, patience_ > 0 ? best_record_.score() : best_->score);
     if (recipe_->restarts() > 1) {
-      context.note(fmt::format("restart {}/{} ends at {:.10g}{}", restart + 1, recipe_->restarts(), fit.score,
+      context.note(fmt::format("restart {}/{} ends at {:.10g}{}", restart + 1, recipe_->restarts(), score,
                                best ? ", the best so far" : ""));
     }
     if (best) {
       context.ranks().share(fit.iteration_seconds);
       best_ = std::move(fit);
+      best_record_ = std::move(record);
     }
     if (best_) std::visit([&](auto& model) { model.provenance = provenance_; }, best_->model);
   }
@@ -210,6 +270,7 @@ class Training {
   Provenance provenance_;
   Provenance identity_;
   std::size_t iterations_;
+  std::size_t patience_;
   bool may_checkpoint_;
   std::size_t start_width_;  ///< 0 unless a start is given.
   Provenance start_provenance_;
@@ -218,6 +279,8 @@ class Training {
   algorithms::ColumnSummary columns_;
   std::unique_ptr<algorithms::Trainer> trainer_;
   std::optional<algorithms::Fit> best_;
+  std::optional<algorithms::Holdout> holdout_;
+  algorithms::HoldoutRecord best_record_;
 
   std::optional<app::Checkpoints> checkpoints_;
   std::optional<std::size_t> resumed_from_;

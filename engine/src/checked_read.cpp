@@ -30,8 +30,10 @@ MIXTIDE_WIDE_LOOPS bool all_usable(const double* values, std::size_t count) {
   return bad == 0;
 }
 
-[[noreturn]] void refuse_value(const Source& source, std::size_t entry, std::uint64_t row, std::size_t column,
-                               double value) {
+}  // namespace
+
+void refuse_value(const Source& source, std::size_t entry, std::uint64_t row, std::size_t column,
+                  double value) {
   const Catalog& catalog = source.catalog();
   std::string place = fmt::format("row {}", row);
   if (catalog.entry_samples(entry).size() > 1) {
@@ -46,25 +48,25 @@ MIXTIDE_WIDE_LOOPS bool all_usable(const double* values, std::size_t count) {
                   source.describe(entry), place, column, fault));
 }
 
-/// `rows` are counted from the entry's start.
-void check_values(const Source& source, std::size_t entry, Range rows, const std::byte* data) {
-  const std::size_t columns = source.catalog().columns();
-  Block{.type = source.catalog().type(), .data = data}.visit([&](const auto* values) {
-    const std::size_t count = rows.size() * columns;
-    if (all_usable(values, count)) return;
-    const auto* bad = std::find_if(values, values + count, [](auto value) { return !usable(value); });
-    const auto index = static_cast<std::size_t>(bad - values);
-    refuse_value(source, entry, rows.first + index / columns, index % columns, *bad);
+std::optional<BadValue> first_bad_value(ElementType type, std::span<const std::byte> values) {
+  const std::size_t count = values.size() / element_bytes(type);
+  return Block{.type = type, .data = values.data()}.visit([&](const auto* first) -> std::optional<BadValue> {
+    if (all_usable(first, count)) return std::nullopt;
+    const auto* bad = std::find_if(first, first + count, [](auto value) { return !usable(value); });
+    return BadValue{static_cast<std::size_t>(bad - first), *bad};
   });
 }
 
-}  // namespace
-
 void read_checked(const Source& source, Reader& reader, std::size_t entry, Range rows,
                   std::span<std::byte> out) {
+  if (dynamic_cast<CheckedReader*>(&reader) != nullptr) return reader.read(entry, rows, out);
   const Vigil vigil([&source, entry] { return "reading " + source.describe(entry); });
   reader.read(entry, rows, out);
-  check_values(source, entry, rows, out.data());
+  const Catalog& catalog = source.catalog();
+  if (const auto bad = first_bad_value(catalog.type(), out.first(rows.size() * catalog.row_bytes()))) {
+    refuse_value(source, entry, rows.first + bad->index / catalog.columns(), bad->index % catalog.columns(),
+                 bad->value);
+  }
 }
 
 }  // namespace mixtide::engine

@@ -19,26 +19,50 @@ Dataset::Dataset(Context& context, const Source& source, const DatasetOptions& o
               options.block_rows > 0 ? options.block_rows : default_block_rows(source.catalog().columns())),
       batch_blocks_(options.batch_blocks) {
   Communicator& ranks = context.ranks();
-  const std::optional<Range> local = source.local_rows();
+  share_out(ranks);
+  std::uint64_t largest_block = block_bytes();
+  std::uint64_t batch = std::min(batch_blocks_, balancer_ ? layout_.blocks() : my_blocks_.size());
+  if (options.companion != nullptr) {
+    largest_block = layout_.block_rows() * catalog().row_bytes();
+    batch = std::max(batch,
+                     std::min(batch_blocks_, options.companion->catalog().rows() / layout_.block_rows() + 1));
+  }
+
+  // One batch more than there are threads, so that it is read while they all compute.
+  const std::uint64_t batch_bytes = Pages::footprint(largest_block) * batch;
+  Needs needs = source.needs();
+  needs.insert(needs.end(), options.needs.begin(), options.needs.end());
+  needs.push_back({"read buffers", batch_bytes, batch_bytes});
+  if (source.local_rows())
+    needs.push_back({"rows shared with other ranks", (options.companion != nullptr ? 4 : 2) * largest_block});
+  if (options.cut == Cut::within_samples) needs.push_back({"block index", 8 * catalog().entries()});
+  ranks.together([&] { plan_ = context.budget().plan(needs, context.job().runtime.threads()); });
+  prepare(context, options.cache);
+}
+
+Dataset::Dataset(Context& context, const Source& source, const Dataset& main)
+    : source_(source),
+      layout_(source.catalog(), Cut::across_samples, main.layout_.block_rows()),
+      batch_blocks_(main.batch_blocks_),
+      plan_{main.threads(), {}} {
+  share_out(context.ranks());
+  prepare(context, main.cache_ != nullptr);
+}
+
+void Dataset::share_out(const Communicator& ranks) {
+  const std::optional<Range> local = source_.local_rows();
   my_blocks_ = local ? layout_.blocks_starting_in(*local) : layout_.share(ranks.rank(), ranks.size());
   if (!local && ranks.size() > 1 && layout_.blocks() > static_cast<std::uint64_t>(ranks.size())) {
     balancer_ = std::make_unique<Balancer>(layout_, ranks.size());
   }
+}
 
-  // One batch more than there are threads, so that it is read while they all compute.
-  const std::uint64_t batch_bytes = Pages::footprint(block_bytes()) *
-                                    std::min(batch_blocks_, balancer_ ? layout_.blocks() : my_blocks_.size());
-  Needs needs = source.needs();
-  needs.insert(needs.end(), options.needs.begin(), options.needs.end());
-  needs.push_back({"read buffers", batch_bytes, batch_bytes});
-  if (local) needs.push_back({"rows shared with other ranks", 2 * block_bytes()});
-  if (options.cut == Cut::within_samples) needs.push_back({"block index", 8 * catalog().entries()});
-  ranks.together([&] { plan_ = context.budget().plan(needs, context.job().runtime.threads()); });
-
-  if (options.cache && source.worth_caching()) {
+void Dataset::prepare(Context& context, bool cache) {
+  if (cache && source_.worth_caching()) {
     cache_ = std::make_unique<BlockCache>(context.budget(), my_blocks_, block_bytes());
   }
-  if (local) ranks.together([&] { exchange_boundary_rows(ranks, *local); });
+  if (const std::optional<Range> local = source_.local_rows())
+    context.ranks().together([&] { exchange_boundary_rows(context.ranks(), *local); });
 }
 
 Dataset::~Dataset() = default;

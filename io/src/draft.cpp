@@ -8,7 +8,9 @@
 #include <atomic>
 #include <cerrno>
 #include <charconv>
+#include <memory>
 #include <system_error>
+#include <vector>
 
 #include <mixtide/io/output_file.hpp>
 
@@ -93,17 +95,52 @@ void Draft::reserve(std::uint64_t bytes) {
     fail(fmt::format("{} ({} bytes are needed)", std::generic_category().message(error), bytes));
 }
 
-void Draft::commit(Sync sync) {
-  if (target_.empty()) return copy_to_stream();
+void Draft::make_ready(Sync sync) const {
   struct stat earlier = {};
   if (::stat(target_.c_str(), &earlier) == 0) ::fchmod(descriptor_.get(), earlier.st_mode & ACCESSPERMS);
   if (sync == Sync::yes && ::fsync(descriptor_.get()) != 0) fail(system_message());
+}
+
+void Draft::commit(Sync sync) {
+  if (target_.empty()) return copy_to_stream();
+  make_ready(sync);
   if (::rename(path_.c_str(), target_.c_str()) != 0) fail(system_message());
   path_.clear();
   if (sync == Sync::yes) {
     // The file is whole either way, and not every file system can sync a folder.
     const Descriptor folder(::open(folder_of(target_).c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
     if (folder.get() >= 0) ::fsync(folder.get());
+  }
+}
+
+void Draft::commit_together(std::span<Draft* const> drafts) {
+  std::vector<Draft*> files;
+  for (Draft* draft : drafts) {
+    if (draft->target_.empty()) {
+      draft->commit();  // What a stream has got cannot be taken back, so streams come first.
+    } else {
+      draft->make_ready(Sync::yes);
+      files.push_back(draft);
+    }
+  }
+  std::vector<std::unique_ptr<Draft>> earlier;
+  try {
+    for (const Draft* draft : files) {
+      auto aside = std::make_unique<Draft>(draft->output_);
+      if (::rename(draft->target_.c_str(), aside->path_.c_str()) == 0) {
+        earlier.push_back(std::move(aside));
+      } else if (errno != ENOENT) {
+        draft->fail(system_message());
+      }
+    }
+    for (Draft* draft : files) draft->commit();
+  } catch (...) {
+    for (const Draft* draft : files) {
+      if (draft->path_.empty()) ::unlink(draft->target_.c_str());
+    }
+    for (const auto& aside : earlier)
+      ::rename(std::exchange(aside->path_, {}).c_str(), aside->target_.c_str());
+    throw;
   }
 }
 

@@ -28,9 +28,12 @@ class Draft {
   /// Allocates disk space for the first `bytes`, so that writing them cannot run out of it.
   void reserve(std::uint64_t bytes);
   void commit(Sync sync = Sync::yes);
+  /// Commits all, or throws and leaves their outputs as they were. Not even a crash mixes new files with old.
+  static void commit_together(std::span<Draft* const> drafts);
 
  private:
   void find_target();
+  void make_ready(Sync sync) const;
   void create(const std::filesystem::path& folder);
   void write_all(int descriptor, std::span<const std::byte> bytes) const;
   void copy_to_stream() const;

@@ -56,6 +56,25 @@ TEST_F(SessionTest, RowsThatEachRankHoldsGiveTheSameBitsAsTheWhole) {
   EXPECT_EQ(session.train_gmm({mine}, brief).model, session.train_gmm(input, brief).model);
 }
 
+TEST_F(SessionTest, AViewOfAnArrayIsTheSameHoweverTheRanksHoldIt) {
+  const View view{.columns = {2, 0}, .holdout = 0.3, .subsample_count = 5000, .seed = 4};
+  const auto cut = [&](std::size_t rank) { return 9000 * rank * rank / session.ranks() / session.ranks(); };
+  const std::size_t first = cut(session.rank());
+  const Array mine{&data.rows.values[first * 3], cut(session.rank() + 1) - first, 3, true, view};
+  Array all{data.rows.values.data(), 9000, 3, false, view};
+  const auto local = session.train_gmm({mine}, brief);
+  const auto trained = session.train_gmm({all}, brief);
+  EXPECT_EQ(local.model, trained.model);
+  EXPECT_EQ(local.holdout_history, trained.holdout_history);
+  EXPECT_EQ(trained.report.rows, 5000U);
+  EXPECT_EQ(trained.report.holdout_rows, 2700U);
+
+  all.view = {.columns = {2, 0}, .holdout = 0.3, .part = Part::holdout, .seed = 4};
+  EXPECT_EQ(session.predict(trained.model, {all}).score, trained.holdout_score);
+  all.view.holdout_by = Unit::sample;
+  EXPECT_THROW(session.scan({all}), UsageError);
+}
+
 TEST_F(SessionTest, Float32RowsGiveTheSameBitsAsTheirFloat64Copy) {
   const std::vector<float> narrow(data.rows.values.begin(), data.rows.values.end());
   Matrix wide = data.rows;

@@ -2,8 +2,9 @@
 //
 //   FLAKY="TEXT FIRST COUNT ERRNO"
 //
-// Of the calls to open and pread on paths that hold TEXT, counted from 0, COUNT fail from FIRST on. A
+// Of the calls to open, pread and rename on paths that hold TEXT, counted from 0, COUNT fail from FIRST on. A
 // descriptor that has failed stays stale, so only opening the file again helps. Each failure is logged.
+// With ERRNO 0 nothing fails, but large reads come back with one wrong bit.
 
 #undef _FORTIFY_SOURCE
 #include <dlfcn.h>
@@ -31,10 +32,15 @@ struct Plan {
   }
 };
 
-bool fails(const char* path, bool stale) {
+const Plan& given_plan() {
   static const Plan plan;
+  return plan;
+}
+
+bool fails(const char* path, bool stale) {
+  const Plan& plan = given_plan();
   static std::atomic<long> calls = 0;
-  if (std::strstr(path, plan.text) == nullptr) return false;
+  if (plan.error == 0 || std::strstr(path, plan.text) == nullptr) return false;
   const long call = calls++;
   if (!stale && (call < plan.first || call >= plan.first + plan.count)) return false;
   std::fputs("flaky: failed\n", stderr);
@@ -70,7 +76,16 @@ ssize_t pread(int descriptor, void* out, size_t count, off_t offset) {
     fcntl(descriptor, F_SETFL, flags | O_APPEND);
     return -1;
   }
-  return next<decltype(pread)>("pread")(descriptor, out, count, offset);
+  const ssize_t got = next<decltype(pread)>("pread")(descriptor, out, count, offset);
+  const Plan& plan = given_plan();
+  if (plan.error == 0 && plan.count > 0 && got > 1 << 16 && std::strstr(path, plan.text) != nullptr)
+    *static_cast<char*>(out) ^= 1;
+  return got;
+}
+
+int rename(const char* from, const char* to) noexcept {
+  return fails(from, false) || fails(to, false) ? -1
+                                                : next<int(const char*, const char*)>("rename")(from, to);
 }
 
 int open64(const char* path, int flags, ...) __attribute__((alias("open")));

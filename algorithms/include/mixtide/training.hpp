@@ -35,6 +35,8 @@ struct KMeansOptions {
   Starved starved = Starved::reseed;
   std::size_t restarts = 1;
   std::uint64_t seed = 0;
+  /// Unless 0: stop after this many updates without a better score on the hold-out, and keep the best model.
+  std::size_t patience = 0;
 };
 
 /// Which parameters EM changes.
@@ -59,6 +61,7 @@ struct GmmOptions {
   Precision precision = Precision::float32;
   std::size_t restarts = 1;
   std::uint64_t seed = 0;
+  std::size_t patience = 0;  ///< As for k-means; it counts updates of EM.
 };
 
 }  // namespace mixtide

@@ -7,6 +7,7 @@ class GmmCommand : public Command {
  public:
   void declare(Parser& parser, Settings& settings) override {
     declare_mixture(parser, options_, settings.run.model_file);
+    declare_patience(parser, options_.patience);
     declare_model_output(parser, settings.run);
     declare_input_and_running(parser, settings);
   }

@@ -13,6 +13,7 @@ class KMeansCommand : public Command {
                                                 "Stop when inertia falls by a smaller fraction");
     parser.choice({"precision", "", "Has no effect: k-means always gives the double-precision result"},
                   precision_, precisions);
+    declare_patience(parser, options_.patience);
     declare_model_output(parser, settings.run);
     declare_input_and_running(parser, settings);
   }

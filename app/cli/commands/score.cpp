@@ -26,6 +26,7 @@ class ScoreCommand : public Command {
     if (!z_cohort_.empty()) {
       options_.z_cohort = settings.files;
       options_.z_cohort.paths = {z_cohort_};
+      options_.z_cohort.view = {.columns = settings.files.view.columns};
     }
     const GmmModel ubm = load_ubm(session, settings.run);
     const speaker::Scoring result =

@@ -31,6 +31,25 @@ enum class OnError {
   skip  ///< Reads all rows once to find them, tells the observer of each, and goes on without them.
 };
 
+/// What a view takes or leaves whole. Labels come from CSV lists; an Array has only rows.
+enum class Unit { row, sample, label };
+
+enum class Part { train, holdout };
+
+/// Which rows and columns of the data are used. Nothing is copied, and rows keep their order.
+struct View {
+  std::vector<std::size_t> columns = {};  ///< In this order; empty for all.
+  double holdout = 0;                     ///< The fraction to set aside. Training reports its score.
+  std::optional<Unit> holdout_by = {};    ///< By default samples where there are several, else rows.
+  bool stratify = false;                  ///< Whether each label gives that fraction.
+  std::optional<Part> part = {};          ///< Which side to use. Training and splitting need none.
+  /// One of these two keeps only so many rows or samples of the part that is used.
+  std::uint64_t subsample_count = 0;
+  double subsample_fraction = 0;
+  std::optional<Unit> subsample_by = {};  ///< By default rows.
+  std::uint64_t seed = 0;
+};
+
 /// Data files, folders of them, and lists of them, which every rank can read.
 struct Files {
   std::vector<std::filesystem::path> paths;
@@ -40,6 +59,7 @@ struct Files {
   std::string format = {};          ///< Overrides the guess.
   OnError on_error = OnError::fail;
   int feature_axis = -1;  ///< The axis of each array that holds the columns; negative from the end.
+  View view = {};
 };
 
 /// Dense, row-major values that the caller keeps alive and unchanged during the call.
@@ -49,6 +69,7 @@ struct Array {
   std::size_t columns = 0;
   /// False if every rank passes the same whole array; true if each passes its own rows, in rank order.
   bool local = false;
+  View view = {};
 };
 
 struct Input {
@@ -147,6 +168,9 @@ struct Report {
   std::vector<GpuPlan> gpus;  ///< The first rank's cards; none on the CPU.
   TimeSpent time;
   std::uint64_t skipped = 0;  ///< Samples left out by OnError::skip; `samples` does not count them.
+  /// Of a hold-out that is scored or written; `samples` and `rows` describe the other part.
+  std::uint64_t holdout_samples = 0;
+  std::uint64_t holdout_rows = 0;
 };
 
 template <class Kind>
@@ -161,6 +185,10 @@ struct Trained {
   Report report;
   /// How many of the iterations a checkpoint held; nothing if there was none.
   std::optional<std::size_t> resumed_from_iteration = {};
+  std::optional<double> holdout_score = {};  ///< Like `score`, if there is a hold-out.
+  std::vector<double> holdout_history = {};  ///< Of the start, and then after each update.
+  /// With patience: after how many of the iterations the model was kept. Its history ends there.
+  std::optional<std::size_t> best_iteration = {};
 };
 
 struct PredictOptions {
@@ -186,6 +214,18 @@ struct Scan {
   std::vector<double> mean, variance, minimum, maximum;
   Report report;
   std::vector<std::string> column_names = {};  ///< Empty unless a file has them.
+};
+
+struct SplitOptions {
+  std::filesystem::path train = {};
+  std::filesystem::path test = {};  ///< For the hold-out.
+  bool shuffle = false;             ///< By View::seed.
+};
+
+struct Split {
+  std::string stored_type;     ///< Such as "float32" or "int16".
+  std::uint64_t checksum = 0;  ///< Of all rows with their places in the source, whatever their order.
+  Report report;
 };
 
 struct MockOptions {
@@ -243,6 +283,9 @@ class Session {
   /// Scores the rows and, if RunOptions::output is set, writes the result for each.
   Prediction predict(const Model& model, const Input& input, const PredictOptions& options = {},
                      const RunOptions& run = {});
+  /// Writes both sides of the input's hold-out as HDF5, and checks what it wrote. Both files appear or
+  /// neither.
+  Split split(const Input& input, const SplitOptions& options, const RunOptions& run = {});
 
   Model load_model(const std::filesystem::path& path);
   /// From a model file, a mixture saved by Bob, an HDF5 file with just a model's datasets, or a K x D array.

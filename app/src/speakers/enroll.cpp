@@ -57,6 +57,7 @@ speaker::Enrolment enroll(const Caller& caller, const GmmModel& ubm, const Files
                        [&](std::uint64_t index) { return models->caption(index); }};
     spec.header.cell_names = models->cell_names();
     spec.header.provenance.merge(provenance_of(options.adaptation));
+    spec.header.provenance.merge(call.utterances().provenance());
     io::write_speakers(context, spec, [&](const io::SpeakerSink& sink) {
       engine::run_tasks(
           context, {"enroll", "models", models->size(), call.threads()},

@@ -27,6 +27,7 @@ Prediction collect_statistics(Session& session, const GmmModel& ubm, const Files
                          return caption;
                        }};
     spec.header.cell_names = samples.columns();
+    spec.header.provenance.merge(samples.provenance());
     io::write_statistics(context, spec, [&](const io::StatisticsSink& sink) {
       engine::run_tasks(
           context, {"stats", "samples", samples.size(), call.threads()},

@@ -14,7 +14,13 @@ Utterances::Utterances(engine::Context& context, const Files& files, const RunOp
   bool summed =
       ranks.is_root() && files.paths.size() == 1 && io::kind_of_file(files.paths[0]) == io::statistics_kind;
   ranks.share(summed);
+  if (summed && narrows(files.view)) {
+    throw UsageError(
+        fmt::format("--columns, --holdout and --subsample need features, but {} holds statistics",
+                    files.paths[0].string()));
+  }
   if (summed) {
+    check_view(files.view, false);
     statistics_ = std::make_unique<io::StatisticsFile>(files.paths[0]);
     ubm.require_origin_of(*statistics_);
     name_ = files.paths[0];
@@ -51,13 +57,13 @@ std::string Utterances::key(std::uint64_t sample) const {
 
 std::string Utterances::label(std::uint64_t sample) const {
   if (std::string subject = cell(sample, "subject_id"); !subject.empty()) return subject;
-  return features_ ? features_->files()->label(sample) : std::string(statistics_->label(sample));
+  return features_ ? features_->label(sample) : std::string(statistics_->label(sample));
 }
 
 std::string Utterances::cell(std::uint64_t sample, std::string_view column) const {
   const auto found = std::ranges::find(columns_, column);
   if (found == columns_.end()) return "";
-  if (features_) return features_->files()->cell(sample, column);
+  if (features_) return features_->cell(sample, column);
   return std::string(statistics_->cell(sample, static_cast<std::size_t>(found - columns_.begin())));
 }
 

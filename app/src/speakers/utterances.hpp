@@ -35,6 +35,8 @@ class Utterances {
   /// Empty if there is no such column.
   std::string cell(std::uint64_t sample, std::string_view column) const;
   std::string front_end() const;
+  /// The options of their view.
+  Provenance provenance() const { return features_ ? features_->parts().provenance : Provenance(); }
 
   engine::Needs needs() const;
   void report_shape(Report& report) const;

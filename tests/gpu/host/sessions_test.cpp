@@ -194,6 +194,27 @@ TEST(GpuMemory, CachedBlocksAreSentOnce) {
   EXPECT_EQ(sent_per_iteration(fixed + 8 * block_bytes) - model_alone, 13 * block_bytes);
 }
 
+TEST(GpuMemory, AHoldoutNeedsNoMoreAndIsNotTakenForCachedBlocks) {
+  const Synthetic data = blobs(12);
+  Array rows{data.rows.values.data(), data.rows.rows, columns, false, {.holdout = 0.6}};
+  const GmmOptions options{.init = data.start, .iterations = 2, .tolerance = 0, .patience = 2};
+  const std::uint64_t least = fixed_bytes(plan_of(open(Host(1, Tier::plain), 0, 1, 1), data)) + 1024;
+  std::optional<Trained<GmmModel>> first;
+  for (const auto& [cards, cap] : {std::pair(1, least), std::pair(2, std::uint64_t{1} << 30)}) {
+    const Host host(cards, Tier::plain);
+    Session session = open(host, cap);
+    rows.view.part.reset();
+    const auto trained = session.train_gmm({rows}, options);
+    if (!first) first = trained;
+    EXPECT_EQ(trained.model, first->model);
+    EXPECT_EQ(trained.holdout_history, first->holdout_history);
+    rows.view.part = Part::holdout;
+    EXPECT_EQ(session.predict(trained.model, {rows}).score, trained.holdout_score);
+    EXPECT_LE(host.use(0).peak_bytes, cap);
+    expect_clean(host);
+  }
+}
+
 TEST(GpuMemory, ADryRunAllocatesNothing) {
   const Synthetic data = blobs(3);
   Host host(2);

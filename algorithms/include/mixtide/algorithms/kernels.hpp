@@ -131,12 +131,15 @@ class Device {
 /// the widest.
 std::unique_ptr<Device> make_cpu_device(std::size_t vector_bits = 0);
 
+struct Holdout;
+
 /// What every algorithm runs on.
 struct Workspace {
   engine::Context& context;
   engine::Dataset& data;
   Kernels& kernels;
   engine::Journal* journal = nullptr;  ///< If checkpoints may interrupt passes.
+  Holdout* holdout = nullptr;
 };
 
 }  // namespace mixtide::algorithms

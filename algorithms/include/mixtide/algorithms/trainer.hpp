@@ -60,7 +60,7 @@ class Recipe {
 
   /// The run numbered `restart`. This recipe and `columns` outlive it.
   virtual std::unique_ptr<Trainer> start(std::size_t restart, const ColumnSummary& columns) const = 0;
-  virtual bool better(const Fit& candidate, const Fit& best) const = 0;
+  virtual bool better(double score, double other) const = 0;
 };
 
 /// These throw UsageError, in the command line's words, for options that are out of range or at odds.

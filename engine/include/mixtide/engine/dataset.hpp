@@ -30,6 +30,8 @@ struct DatasetOptions {
   Cut cut = Cut::across_samples;
   /// 0 for default_block_rows(). Other sizes change the results' last bits; they are for tests.
   std::size_t block_rows = 0;
+  /// Another view of the same data, to be made a companion. The plan then has buffers that suit both.
+  const Source* companion = nullptr;
 };
 
 /// A source made ready for passes on a group of ranks: cut into blocks, shared out, and with the job's memory
@@ -40,6 +42,9 @@ class Dataset {
   /// Collective. Reads no rows, except that a source local to its ranks exchanges those at block boundaries.
   /// Throws Error if the budget cannot hold one thread's needs.
   Dataset(Context& context, const Source& source, const DatasetOptions& options = {});
+  /// Collective. The DatasetOptions::companion of `main`, which outlives it. Their passes take turns, so it
+  /// works within that one's plan, and caches in what memory is still left.
+  Dataset(Context& context, const Source& source, const Dataset& main);
   ~Dataset();
 
   const Source& source() const { return source_; }
@@ -77,6 +82,8 @@ class Dataset {
              std::shared_ptr<Pages>& keep_alive);
 
  private:
+  void share_out(const Communicator& ranks);
+  void prepare(Context& context, bool cache);
   std::size_t block_bytes() const;
   void read_rows(Reader& reader, Range rows, std::span<std::byte> out) const;
   void exchange_boundary_rows(Communicator& ranks, Range local);
