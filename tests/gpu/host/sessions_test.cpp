@@ -201,8 +201,10 @@ TEST(GpuMemory, AHoldoutNeedsNoMoreAndIsNotTakenForCachedBlocks) {
   const std::uint64_t least = fixed_bytes(plan_of(open(Host(1, Tier::plain), 0, 1, 1), data)) + 1024;
   std::optional<Trained<GmmModel>> first;
   for (const auto& [cards, cap] : {std::pair(1, least), std::pair(2, std::uint64_t{1} << 30)}) {
-    const Host host(cards, Tier::plain);
+    Host host(cards, Tier::plain);
     Session session = open(host, cap);
+    em(session, data, 1, {.dry_run = true});  // The start-up check is not counted as work.
+    host.reset_use();
     rows.view.part.reset();
     const auto trained = session.train_gmm({rows}, options);
     if (!first) first = trained;
