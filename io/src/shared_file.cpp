@@ -105,8 +105,7 @@ void SharedFile::open() {
     if (ranks_.size() > 1) hdf5::check(H5Pset_fapl_mpio(access, MPI_Comm_f2c(group), MPI_INFO_NULL));
     file_ = hdf5::Handle(H5Fopen(path_.c_str(), H5F_ACC_RDWR, access));
     for (const SharedArray& array : spec_.arrays)
-      offsets_.push_back(
-          H5Dget_offset(datasets_.emplace_back(H5Dopen2(file_, array.name.c_str(), H5P_DEFAULT))));
+      datasets_.emplace_back(H5Dopen2(file_, array.name.c_str(), H5P_DEFAULT));
   };
   ranks_.together([&] { with_library(open_arrays); });
 }
@@ -141,16 +140,15 @@ void SharedFile::read(std::uint64_t first, std::uint64_t count,
   });
 }
 
-void SharedFile::send_to_disk(std::uint64_t first, std::uint64_t count) const {
-  constexpr std::uint64_t least_bytes = 1 << 16;
-  const engine::Vigil vigil([this] { return "writing " + spec_.path.string(); });
-  for (std::size_t i = 0; i < offsets_.size(); ++i) {
-    const std::uint64_t bytes = item_bytes(spec_.arrays[i]);
-    if (count * bytes < least_bytes) continue;
-    // Only a hint: a failure to write shows when the draft is synced.
-    ::sync_file_range(descriptor_.get(), static_cast<off_t>(offsets_[i] + first * bytes),
-                      static_cast<off_t>(count * bytes), SYNC_FILE_RANGE_WRITE);
-  }
+void SharedFile::send_to_disk(std::uint64_t count) {
+  constexpr std::uint64_t least_bytes = 16 << 20;
+  const std::lock_guard lock(sending_mutex_);
+  for (const SharedArray& array : spec_.arrays) unsent_bytes_ += count * item_bytes(array);
+  if (unsent_bytes_ < least_bytes) return;
+  if (sending_.valid() && sending_.wait_for(std::chrono::seconds(0)) != std::future_status::ready) return;
+  unsent_bytes_ = 0;
+  // Linux reports a failure to every descriptor, so the last sync will see it too.
+  sending_ = std::async(std::launch::async, [this] { ::fdatasync(descriptor_.get()); });
 }
 
 void SharedFile::require_all_items() {

@@ -3,6 +3,8 @@
 #include <atomic>
 #include <filesystem>
 #include <functional>
+#include <future>
+#include <mutex>
 #include <optional>
 #include <string>
 #include <vector>
@@ -60,8 +62,9 @@ class SharedFile {
   /// The values of `count` items from `first` on, in each of the arrays and of the stored types.
   void write(std::uint64_t first, std::uint64_t count, std::span<const std::span<const std::byte>> values);
   void read(std::uint64_t first, std::uint64_t count, std::span<const std::span<std::byte>> values);
-  /// Has the disk begin on items that will not change again, which shortens the wait in commit().
-  void send_to_disk(std::uint64_t first, std::uint64_t count) const;
+  /// Says that `count` more items will not change again. They go to the disk in the background, which
+  /// shortens the wait in commit().
+  void send_to_disk(std::uint64_t count);
   /// Throws unless the ranks have written as many items as there are.
   void require_all_items();
   /// Lets each rank read what the others have written.
@@ -84,8 +87,10 @@ class SharedFile {
   Descriptor descriptor_;
   hdf5::Handle file_;
   std::vector<hdf5::Handle> datasets_;
-  std::vector<std::uint64_t> offsets_;
   std::atomic<std::uint64_t> written_ = 0;
+  std::mutex sending_mutex_;
+  std::uint64_t unsent_bytes_ = 0;
+  std::future<void> sending_;  ///< Last, so that it ends before the descriptor is closed.
 };
 
 /// Takes `count` items from `first` on: their values in each of the arrays, of the stored types. Thread-safe.

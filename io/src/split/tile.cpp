@@ -153,7 +153,7 @@ void Tile::write(SharedFile& file, std::uint64_t first, std::span<const std::uin
     const std::array arrays{std::as_bytes(std::span(values_out_).first(count * row_bytes)),
                             std::as_bytes(std::span(numbers_out_).first(count))};
     file.write(first, count, arrays);
-    if (for_good) file.send_to_disk(first, count);
+    if (for_good) file.send_to_disk(count);
     first += count;
   }
 }
