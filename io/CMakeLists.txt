@@ -3,4 +3,4 @@ add_library(mixtide_io STATIC ${sources})
 target_include_directories(mixtide_io PUBLIC include PRIVATE src)
 target_link_libraries(mixtide_io
   PUBLIC mixtide_engine mixtide_model
-  PRIVATE HDF5::HDF5 MPI::MPI_CXX TBB::tbb fmt::fmt nlohmann_json::nlohmann_json PkgConfig::codecs)
+  PRIVATE Boost::headers HDF5::HDF5 MPI::MPI_CXX TBB::tbb fmt::fmt nlohmann_json::nlohmann_json PkgConfig::codecs)

@@ -29,6 +29,7 @@ endfunction()
 
 add_subdirectory(algorithms)
 add_subdirectory(engine)
+add_subdirectory(fuzz)
 add_subdirectory(gpu)
 add_subdirectory(io)
 add_subdirectory(app)
@@ -37,7 +38,7 @@ add_subdirectory(cluster)
 
 if(MIXTIDE_SANITIZE)
   # These take longer to optimise than their tests take to run.
-  foreach(target mixtide_io mixtide_app mixtide_cli engine_test io_tests app_tests)
+  foreach(target mixtide_io mixtide_app mixtide_cli mixtide_fuzz_targets engine_test io_tests app_tests)
     target_compile_options(${target} PRIVATE -O0)
   endforeach()
 endif()

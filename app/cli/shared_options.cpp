@@ -22,6 +22,12 @@ void declare_input_and_running(Parser& parser, Settings& settings, bool reads_ro
   parser.text(
       {"dataset", "NAME", "The array inside each file; * matches many", "the only one, 'array' or 'data'"},
       files.dataset);
+  parser.add({"feature-axis", "N", "The axis of each array that holds the features, from 0", "the last"},
+             [&files](const std::string& flag, const std::string& text) {
+               const bool from_end = text.starts_with('-');
+               const auto axis = static_cast<int>(parse_count(flag, text.substr(from_end ? 1 : 0), {0, 2}));
+               files.feature_axis = from_end ? -axis : axis;
+             });
   const std::vector<std::string> formats = io::input_formats();
   parser.add({"format", "NAME", fmt::format("What INPUT is: {}", fmt::join(formats, ", ")),
               "told from its contents"},

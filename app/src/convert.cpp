@@ -33,6 +33,14 @@ constexpr std::array model_writers{
                 [](const Model& model, const fs::path& file) {
                   io::write_bob_model(std::get<GmmModel>(model), io::BobTrainer::ml, file);
                 }},
+    ModelWriter{FileFormat::kaldi, false,
+                [](const Model& model, const fs::path& file) {
+                  io::write_kaldi_model(std::get<GmmModel>(model), true, io::OutputFile(file));
+                }},
+    ModelWriter{FileFormat::kaldi_text, false,
+                [](const Model& model, const fs::path& file) {
+                  io::write_kaldi_model(std::get<GmmModel>(model), false, io::OutputFile(file));
+                }},
 };
 
 bool is_stack_kind(std::string_view kind) { return kind == io::speakers_kind || kind == io::statistics_kind; }

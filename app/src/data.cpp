@@ -37,7 +37,9 @@ io::InputSpec input_spec(const Files& files, const RunOptions& run, const ListUs
           .cache = catalog_cache(run),
           .keep_columns = use.keep_columns,
           .by_checkpoint_name = use.by_checkpoint_name,
-          .default_extension = use.default_extension};
+          .default_extension = use.default_extension,
+          .feature_axis = files.feature_axis,
+          .reads_rows = use.reads_rows};
 }
 
 Data::Data(engine::Context& context, const Input& input, const RunOptions& run, const ListUse& use) {

@@ -19,6 +19,7 @@ struct ListUse {
   std::string default_extension = {};
   bool accepts_audio = false;
   bool takes_holdout = false;  ///< Whether it has a use for both sides of a hold-out.
+  bool reads_rows = true;
 };
 
 io::InputSpec input_spec(const Files& files, const RunOptions& run, const ListUse& use = {});

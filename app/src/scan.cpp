@@ -27,13 +27,14 @@ Scan Session::scan(const Input& input, const ScanOptions& options, const RunOpti
   app::Call call({*resources_}, input, run,
                  [&](const app::Data& data, std::size_t block_rows) {
                    scan.stored_types = data.stored_types();
+                   if (data.files() != nullptr) scan.column_names = data.files()->column_names();
                    measure_samples(data.catalog(), scan);
                    app::Demand demand;
                    if (options.statistics)
                      demand.workload = algorithms::Workload{data.catalog().columns(), block_rows};
                    return demand;
                  },
-                 app::ModelFile::keep, {.accepts_audio = true});
+                 app::ModelFile::keep, {.accepts_audio = true, .reads_rows = options.statistics});
   if (options.statistics) {
     call.then("columns", [&](engine::Context& context) {
       algorithms::ColumnSummary columns = summarise_columns(call.workspace(context));

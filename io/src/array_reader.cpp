@@ -3,25 +3,9 @@
 #include <algorithm>
 
 namespace mixtide::io {
-namespace {
 
-[[noreturn]] void refuse_changed_file() {
-  throw StorageError("it has changed since its header was read; run again once nothing writes to it");
-}
-
-}  // namespace
-
-std::shared_ptr<WindowCache::Slot> WindowCache::slot(std::size_t array, std::uint64_t first_row) {
-  const std::lock_guard lock(mutex_);
-  std::erase_if(slots_, [](const auto& entry) { return entry.second.expired(); });
-  std::weak_ptr<Slot>& known = slots_[{array, first_row}];
-  std::shared_ptr<Slot> slot = known.lock();
-  if (!slot) known = slot = std::make_shared<Slot>();
-  return slot;
-}
-
-void ArrayReader::open(File file, const Format& format, const std::string& name, const ArrayHeader& header,
-                       std::size_t number) {
+void ArrayReader::open(File file, const ArrayPlace& place, std::size_t number) {
+  const ArrayHeader& header = place.header;
   window_.reset();
   window_rows_ = {};
   number_ = number;
@@ -29,7 +13,7 @@ void ArrayReader::open(File file, const Format& format, const std::string& name,
   decoder_.reset();
   file_ = std::move(file);
   if (header.offset != ArrayHeader::encoded) return;
-  decoder_ = format.open(*file_, name);
+  decoder_ = place.format->open(*file_, place);
   header_ = decoder_->header();
   if (header_.samples != header.samples || header_.length != header.length ||
       header_.columns != header.columns || header_.element != header.element ||
@@ -41,12 +25,10 @@ void ArrayReader::open(File file, const Format& format, const std::string& name,
 void ArrayReader::read(engine::Range rows, engine::ElementType type, std::span<std::byte> out) {
   if (!decoder_) return read_plain(rows, type, out);
   const std::size_t out_row_bytes = header_.columns * engine::element_bytes(type);
-  for (std::uint64_t row = rows.first; row < rows.end;) {
-    if (!window_rows_.contains(row)) move_window_to(row);
-    const std::uint64_t count = std::min(rows.end, window_rows_.end) - row;
-    convert(header_.element, &window_->values[(row - window_rows_.first) * header_.row_bytes()],
-            count * header_.columns, type, &out[(row - rows.first) * out_row_bytes]);
-    row += count;
+  const bool banded = header_.repeats > 1 && cache_.band().capacity() > 0;
+  for (engine::Range rest = rows; rest.size() > 0;) {
+    std::byte* target = &out[(rest.first - rows.first) * out_row_bytes];
+    rest.first += banded ? read_from_band(rest, type, target) : read_from_window(rest, type, target);
   }
 }
 
@@ -69,19 +51,31 @@ void ArrayReader::read_plain(engine::Range rows, engine::ElementType type, std::
   }
 }
 
-void ArrayReader::move_window_to(std::uint64_t row) {
-  const Window window = header_.window_of(row);
-  const std::uint64_t first = window.samples.first * header_.length + window.rows.first;
-  const std::uint64_t count = window.samples.size() * window.rows.size();
-  window_rows_ = {};
-  window_ = cache_.slot(number_, first);
-  const std::lock_guard lock(window_->filling);
-  if (window_->values.empty()) {
-    engine::Bytes values(count * header_.row_bytes());
-    decoder_->decode(window, values);
-    window_->values = std::move(values);
+std::uint64_t ArrayReader::read_from_window(engine::Range rows, engine::ElementType type, std::byte* out) {
+  if (!window_rows_.contains(rows.first)) {
+    const Window window = header_.window_of(rows.first);
+    window_rows_ = {};
+    window_ = cache_.window(number_, header_.rows_of(window).first);
+    window_values_ = window_->fill(*decoder_, window);
+    window_rows_ = header_.rows_of(window);
   }
-  window_rows_ = {first, first + count};
+  const std::uint64_t count = std::min(rows.end, window_rows_.end) - rows.first;
+  convert(header_.element, &window_values_[(rows.first - window_rows_.first) * header_.row_bytes()],
+          count * header_.columns, type, out);
+  return count;
+}
+
+std::uint64_t ArrayReader::read_from_band(engine::Range rows, engine::ElementType type, std::byte* out) {
+  ArrayHeader wide = header_;
+  wide.limit_windows(cache_.band().capacity());
+  const Window window = wide.window_of(rows.first);
+  const engine::Range held = wide.rows_of(window);
+  const std::uint64_t count = std::min(rows.end, held.end) - rows.first;
+  const Band::Visit visit(cache_.band(), number_, held, count);
+  const std::span<const std::byte> values = visit.window().fill(*decoder_, window);
+  convert(header_.element, &values[(rows.first - held.first) * header_.row_bytes()], count * header_.columns,
+          type, out);
+  return count;
 }
 
 void SteadyReader::read(std::size_t number, const std::function<ArrayPlace()>& locate, engine::Range rows,
@@ -102,9 +96,9 @@ void SteadyReader::read(std::size_t number, const std::function<ArrayPlace()>& l
 void SteadyReader::open(std::size_t number, const ArrayPlace& place) {
   number_.reset();
   try {
-    File file(place.file);
+    File file = open_data(place.file);
     if (file.stamp() != place.stamp) refuse_changed_file();
-    array_.open(std::move(file), *place.format, place.name, place.header, number);
+    array_.open(std::move(file), place, number);
   } catch (const Error& error) {
     throw StorageError(error.what());  // The scan could open it.
   }

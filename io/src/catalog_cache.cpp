@@ -6,6 +6,8 @@
 #include <algorithm>
 #include <chrono>
 
+#include "array_choice.hpp"
+
 namespace mixtide::io {
 namespace {
 
@@ -65,12 +67,18 @@ CatalogCache::~CatalogCache() {
 }
 
 std::uint64_t CatalogCache::shard_end(std::uint64_t first_file) const {
-  // A shard's findings are held in memory, and with a pattern each file may have many arrays.
-  const std::uint64_t most = spec_.dataset.find('*') == std::string::npos ? 4096 : 256;
+  // A shard's findings are held in memory. With a pattern each file may have many arrays, an archive has
+  // thousands, and a table has names and an index.
+  const auto begins_with = [&](std::string_view format) {
+    return files_.part(first_file).empty() && format_named(format)->has_extension(files_.path(first_file));
+  };
+  const std::uint64_t most = begins_with("kaldi")                                ? 16
+                             : is_pattern(spec_.dataset) || begins_with("table") ? 256
+                                                                                 : 4096;
   const std::uint64_t limit = std::min<std::uint64_t>(first_file + most, files_.size());
   // A name that recurs, as features.h5 may in every folder, must not end a shard each time.
   for (std::uint64_t file = first_file + most / 16; file < limit; ++file) {
-    if (hash_of(files_.name(file)) % (most / 2) == 0) return file;
+    if (hash_of(files_.name(file).append(files_.part(file))) % (most / 2) == 0) return file;
   }
   return limit;
 }
@@ -79,8 +87,9 @@ std::string CatalogCache::entry_name(std::uint64_t first_file) const {
   std::error_code ignored;
   const fs::path first = fs::weakly_canonical(fs::absolute(files_.path(first_file), ignored), ignored);
   const Format* required = format_named(spec_.format);
-  const std::string key = fmt::format("{}\n{}\n{}\n{}", first.string(), spec_.dataset,
-                                      required != nullptr ? required->name : "", sizeof(Findings::Array));
+  const std::string key =
+      fmt::format("{}{}\n{}\n{}\n{}\n{}", first.string(), files_.part(first_file), spec_.dataset,
+                  spec_.feature_axis, required != nullptr ? required->name : "", sizeof(Findings::Array));
   return fmt::format("{}{}-{:016x}", entry_prefix, catalog_format_version, hash_of(key));
 }
 

@@ -59,6 +59,11 @@ File::File(std::filesystem::path path)
   identity_ = identity_from(status);
 }
 
+std::optional<File> File::if_present(const std::filesystem::path& path) {
+  if (::access(path.c_str(), F_OK) != 0 && errno == ENOENT) return std::nullopt;
+  return File(path);
+}
+
 bool File::changed() const {
   struct stat status = {};
   if (::fstat(descriptor_.get(), &status) != 0) fail("cannot read it");
@@ -68,6 +73,17 @@ bool File::changed() const {
 std::uint64_t identity_of(const std::filesystem::path& path) {
   struct stat status = {};
   return ::stat(path.c_str(), &status) == 0 ? identity_from(status) : 0;
+}
+
+std::uint32_t stamp_of(const std::filesystem::path& path) {
+  struct stat status = {};
+  if (::stat(path.c_str(), &status) == 0) return stamp_from(status);
+  if (errno != ENOENT) fail("cannot read " + path.string());
+  return 0;
+}
+
+void refuse_changed_file() {
+  throw StorageError("it has changed since its header was read; run again once nothing writes to it");
 }
 
 void File::read(std::uint64_t offset, std::span<std::byte> out) const {

@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
+#include <optional>
 #include <span>
 #include <string>
 #include <utility>
@@ -31,6 +32,8 @@ class Descriptor {
 class File {
  public:
   explicit File(std::filesystem::path path);
+  /// Nothing if there is no such file. Any other failure throws.
+  static std::optional<File> if_present(const std::filesystem::path& path);
 
   const std::filesystem::path& path() const { return path_; }
   std::uint64_t size() const { return size_; }
@@ -59,6 +62,12 @@ class File {
 
 /// File::identity() without opening the file; 0 on any failure.
 std::uint64_t identity_of(const std::filesystem::path& path);
+
+/// File::stamp() without opening the file; 0 if there is no such file.
+std::uint32_t stamp_of(const std::filesystem::path& path);
+
+/// Throws a StorageError.
+[[noreturn]] void refuse_changed_file();
 
 /// Runs `work`, and puts `name` before the message of any Error.
 template <class Work>

@@ -11,6 +11,7 @@
 #include "format.hpp"
 #include "list_file.hpp"
 #include "text.hpp"
+#include "zarr/store.hpp"
 
 namespace mixtide::io {
 
@@ -23,9 +24,10 @@ class FileList::Builder {
 
   void add_input(const fs::path& path) {
     std::error_code error;
-    if (fs::is_directory(path, error)) return add_folder(path);
+    const bool folder = fs::is_directory(path, error);
     notice_system_error(error.value());
-    if (!is_data(path)) return add_list(path);
+    if (folder && !is_store(path)) return add_folder(path);
+    if (!folder && !is_data(path)) return add_list(path);
     const auto& origins = list_.origins_;
     if (origins.empty() || !origins.back().list.empty() || !origins.back().root.empty()) {
       list_.origins_.push_back({list_.size()});
@@ -34,25 +36,40 @@ class FileList::Builder {
   }
 
  private:
+  enum class Kind : std::uint8_t { arrays, audio, text };
+
+  static Kind kind_of(const Format& format) {
+    return format.like_a_list ? Kind::text : format.name == "audio" ? Kind::audio : Kind::arrays;
+  }
+
+  static bool is_store(const fs::path& folder) { return zarr::metadata_in(folder).has_value(); }
+
   bool is_data(const fs::path& path) const {
+    if (is_script(path, spec_)) return false;
     if (!spec_.format.empty()) return format_named(spec_.format) != nullptr;
-    return format_of_extension(path) != nullptr || format_of_contents(File(path)) != nullptr;
+    if (format_of_extension(path) != nullptr) return true;
+    const File file(path);
+    const Format* format = format_of_contents(file);
+    if (format == nullptr || !format->like_a_list) return format != nullptr;
+    return is_table(file, !spec_.extension.empty() || !spec_.default_extension.empty());
   }
 
   void add(const ListItem& item) {
     if (list_.size() == limits::samples) throw Error(fmt::format("the limit is {} files", limits::samples));
-    list_.names_.add(item.path);
     for (const std::string_view cell : item.cells) list_.cells_.add(cell);
-    list_.items_.push_back(
-        {list_.labels_.add_unless_last(item.label), static_cast<std::uint32_t>(item.line)});
+    list_.items_.push_back({list_.names_.add_unless_last(item.path),
+                            list_.labels_.add_unless_last(item.label),
+                            static_cast<std::uint32_t>(item.line)});
     require_catalog_fits(context_, list_.bytes());
     context_.check_cancelled();
   }
 
   void add_list(const fs::path& path) {
     const std::size_t before = list_.size();
+    const bool script = is_script(path, spec_);
     list_.origins_.push_back(
-        {before, path, spec_.root.empty() ? path.parent_path() : spec_.root, spec_.extension});
+        {before, path, spec_.root.empty() && !script ? path.parent_path() : spec_.root, spec_.extension});
+    list_.origins_.back().script = script;
     list_.origins_.back().first_cell = list_.cells_.size();
     const File file(path);
     refuse_archive(file);
@@ -69,11 +86,19 @@ class FileList::Builder {
   void add_folder(const fs::path& folder) {
     const std::size_t before = list_.size();
     list_.origins_.push_back({before, "", folder});
-    others_ = 0;
-    walk(folder, "", {});
+    // The folder stands for the first kind that it has. Features may lie beside their audio, and lists and
+    // notes beside either.
+    for (const Kind kind : {Kind::arrays, Kind::audio, Kind::text}) {
+      if (spec_.audio && kind != Kind::audio) continue;
+      kind_ = kind;
+      others_ = 0;
+      walk(folder, "", {});
+      if (list_.size() > before || !spec_.extension.empty()) break;
+    }
     std::vector<std::string_view> endings;
     for (const Format* format : data_formats()) {
-      if (wants(format)) endings.insert(endings.end(), format->extensions.begin(), format->extensions.end());
+      if (wants(format) && (list_.size() == before || kind_of(*format) == kind_))
+        endings.insert(endings.end(), format->extensions.begin(), format->extensions.end());
     }
     if (!spec_.extension.empty()) endings = {spec_.extension};
     if (list_.size() == before) {
@@ -88,12 +113,14 @@ class FileList::Builder {
   }
 
   bool wants(const Format* format) const {
-    return format != nullptr && (format_named(spec_.format) == nullptr || format->name == spec_.format);
+    return format != nullptr && (!spec_.audio || kind_of(*format) == Kind::audio) &&
+           (format_named(spec_.format) == nullptr || format->name == spec_.format);
   }
 
   bool wants(const std::string& name) const {
-    if (spec_.extension.empty()) return wants(format_of_extension(name));
-    return lower_case(name).ends_with(lower_case(spec_.extension));
+    if (!spec_.extension.empty()) return lower_case(name).ends_with(lower_case(spec_.extension));
+    const Format* format = kind_ == Kind::text ? format_named("table") : format_of_extension(name);
+    return wants(format) && kind_of(*format) == kind_ && (kind_ != Kind::text || format->has_extension(name));
   }
 
   void walk(const fs::path& top, const fs::path& inner, std::vector<fs::path> above) {
@@ -112,8 +139,10 @@ class FileList::Builder {
       std::error_code unknown;
       const bool is_folder = next->is_directory(unknown);
       notice_system_error(unknown.value());
-      if (is_folder || wants(name)) {
-        children.emplace_back(names.add(name), is_folder);
+      const bool store = is_folder && is_store(next->path());
+      if (store ? wants(spec_.extension.empty() ? std::string("store.zarr") : name)
+                : is_folder || wants(name)) {
+        children.emplace_back(names.add(name), is_folder && !store);
       } else {
         ++others_;
       }
@@ -134,11 +163,15 @@ class FileList::Builder {
   FileList& list_;
   engine::Context& context_;
   const InputSpec& spec_;
+  Kind kind_ = Kind::arrays;
   std::uint64_t others_ = 0;
 };
 
 FileList::FileList(engine::Context& context, const InputSpec& spec, Retries& retries)
-    : by_checkpoint_name_(spec.by_checkpoint_name), default_extension_(spec.default_extension) {
+    : dataset_(spec.dataset),
+      feature_axis_(spec.feature_axis),
+      by_checkpoint_name_(spec.by_checkpoint_name),
+      default_extension_(spec.default_extension) {
   engine::Communicator& ranks = context.ranks();
   ranks.together([&] {
     if (!ranks.is_root()) return;
@@ -147,10 +180,11 @@ FileList::FileList(engine::Context& context, const InputSpec& spec, Retries& ret
       if (path.empty()) throw UsageError("the name of an input is empty");
       const std::size_t origins = origins_.size();
       const std::size_t files = size();
+      const std::size_t names = names_.size();
       const std::size_t cells = cells_.size();
       const auto add = [&](bool /*again*/) {
         origins_.resize(origins);
-        names_.truncate(files);
+        names_.truncate(names);
         cells_.truncate(cells);
         items_.resize(files);
         builder.add_input(path);
@@ -172,8 +206,8 @@ const FileList::Origin& FileList::origin_of(std::size_t file) const {
 fs::path FileList::path(std::size_t file) const {
   const Origin& origin = origin_of(file);
   const auto located = [&](const std::string& name) { return fs::path(origin.root) / name; };
-  std::string name(names_[file]);
-  if (origin.list.empty() || (!by_checkpoint_name_ && default_extension_.empty()))
+  std::string name(listed_name(file));
+  if (origin.list.empty() || origin.script || (!by_checkpoint_name_ && default_extension_.empty()))
     return located(name + origin.extension);
   const auto complete = [&] {
     const Format* format = format_of_extension(name);
@@ -205,11 +239,12 @@ std::string FileList::checkpoint_name(std::size_t file) const {
   const Origin& origin = origin_of(file);
   if (origin.list.empty() && origin.root.empty()) return safe_name(name(file));
   const std::string_view key = cell(file, "key");
-  return safe_name(key.empty() ? names_[file] : key);
+  return safe_name(key.empty() ? listed_name(file) : key);
 }
 
 std::string FileList::key(std::size_t file) const {
-  return origin_of(file).list.empty() ? path(file).string() : std::string(names_[file]);
+  if (origin_of(file).script) return std::string(cell(file, "key"));
+  return origin_of(file).list.empty() ? path(file).string() : std::string(listed_name(file));
 }
 
 std::string FileList::provenance(std::size_t file) const {
@@ -218,17 +253,23 @@ std::string FileList::provenance(std::size_t file) const {
   std::string text = fmt::format(" (line {} of {})", items_[file].line, origin.list);
   std::error_code ignored;
   if (fs::exists(path(file), ignored)) return text;
-  if (const std::size_t blank = names_[file].find_first_of(" \t"); blank != std::string_view::npos) {
-    const std::string rest(trimmed(names_[file].substr(blank)));
+  if (origin.script) return text + "; paths in an .scp are relative to the working folder, or to --root";
+  if (const std::size_t blank = listed_name(file).find_first_of(" \t"); blank != std::string_view::npos) {
+    const std::string rest(trimmed(listed_name(file).substr(blank)));
     if (rest.starts_with('/') || fs::exists(fs::path(origin.root) / (rest + origin.extension), ignored)) {
-      return text + "; the line seems to hold a key before the path, so remove the keys or add the header " +
+      return text +
+             "; the line seems to hold a key before the path, so give --format scp, remove the keys or add "
+             "the header " +
              "\"label path\"";
     }
   }
-  if (!origin.has_header && names_[file].find_first_of(",;\t|") != std::string_view::npos) {
-    return text + "; a list with several columns needs a header, with one of them named path";
+  if (!origin.has_header && listed_name(file).find_first_of(",;\t|") != std::string_view::npos) {
+    return text +
+           "; a list with several columns needs a header, with one of them named path, and a table with few "
+           "numbers needs --format table";
   }
-  if (names_[file].find('\\') != std::string_view::npos) return text + "; write paths with / instead of \\";
+  if (listed_name(file).find('\\') != std::string_view::npos)
+    return text + "; write paths with / instead of \\";
   if (!origin.extension.empty() && origin.extension.find('.') == std::string::npos) {
     return fmt::format("{}; --extension is added as it is, so write .{} for a dot", text, origin.extension);
   }

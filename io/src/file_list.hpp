@@ -7,6 +7,7 @@
 
 #include <mixtide/io/inputs.hpp>
 
+#include "format.hpp"
 #include "retries.hpp"
 #include "string_table.hpp"
 
@@ -27,6 +28,9 @@ class FileList {
   std::string_view label(std::size_t file) const { return labels_[items_[file].label]; }
   /// Empty if its list has no such column, or that was not kept.
   std::string_view cell(std::size_t file, std::string_view column) const;
+  /// What follows its path in a Kaldi .scp.
+  std::string_view part(std::size_t file) const { return origin_of(file).script ? cell(file, "part") : ""; }
+  Selection selection(std::size_t file) const { return {dataset_, feature_axis_, std::string(part(file))}; }
   /// Those that were kept, of all lists.
   std::vector<std::string> columns() const;
   /// What a file made from it is called within an output folder, before any extension: the list's key, or
@@ -46,21 +50,26 @@ class FileList {
     std::string root = {};
     std::string extension = {};
     bool has_header = false;
+    bool script = false;
     std::vector<std::string> columns = {};
     std::uint64_t first_cell = 0;  ///< Each file has one for each column.
 
     void transfer(engine::Archive& archive) {
-      archive(first_file, list, root, extension, has_header, columns, first_cell);
+      archive(first_file, list, root, extension, has_header, script, columns, first_cell);
     }
   };
   struct Item {
+    std::uint32_t name = 0;
     std::uint32_t label = 0;
     std::uint32_t line = 0;
   };
   class Builder;
 
   const Origin& origin_of(std::size_t file) const;
+  std::string_view listed_name(std::size_t file) const { return names_[items_[file].name]; }
 
+  std::string dataset_;
+  int feature_axis_;
   bool by_checkpoint_name_;
   std::string default_extension_;
   std::vector<Origin> origins_;

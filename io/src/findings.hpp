@@ -37,7 +37,22 @@ struct Findings {
 
   std::vector<Array> arrays;
   StringTable names;        ///< One for each array.
+  StringTable annexes;      ///< One for each array: its Annex as bytes, or nothing.
   std::vector<Flaw> flaws;  ///< In order, and without overlaps.
+
+  void add(const Array& array, std::string_view name, Annex annex = {}) {
+    const engine::Bytes bytes = annex.empty() ? engine::Bytes() : engine::to_bytes(annex);
+    arrays.push_back(array);
+    names.add(name);
+    annexes.add({reinterpret_cast<const char*>(bytes.data()), bytes.size()});
+  }
+
+  Annex annex(std::uint64_t array) const {
+    const std::string_view bytes = annexes[array];
+    Annex annex;
+    if (!bytes.empty()) engine::from_bytes(std::as_bytes(std::span(bytes)), annex);
+    return annex;
+  }
 
   std::span<const Flaw> flaws_of(std::uint64_t array) const {
     return {std::ranges::lower_bound(flaws, array, {}, &Flaw::array),
@@ -49,6 +64,7 @@ struct Findings {
       for (const Flaw& flaw : other.flaws_of(i)) flaws.push_back({arrays.size(), flaw.samples, flaw.reason});
       arrays.push_back(other.arrays[i]);
       names.add(other.names[i]);
+      annexes.add(other.annexes[i]);
     }
   }
   void append(const Findings& other) { append(other, {0, other.arrays.size()}); }
@@ -56,10 +72,10 @@ struct Findings {
   /// With the copies that are held while it grows, is sent or is stored.
   std::uint64_t bytes() const {
     constexpr std::uint64_t flaw_bytes = sizeof(Flaw) + 160;
-    return 5 * (arrays.size() * sizeof(Array) + names.bytes() + flaws.size() * flaw_bytes);
+    return 5 * (arrays.size() * sizeof(Array) + names.bytes() + annexes.bytes() + flaws.size() * flaw_bytes);
   }
 
-  void transfer(engine::Archive& archive) { archive(arrays, names, flaws); }
+  void transfer(engine::Archive& archive) { archive(arrays, names, annexes, flaws); }
 };
 
 }  // namespace mixtide::io

@@ -7,6 +7,9 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <vector>
+
+#include <mixtide/engine/archive.hpp>
 
 #include "elements.hpp"
 #include "file.hpp"
@@ -18,6 +21,7 @@ namespace mixtide::io {
 struct Window {
   engine::Range samples;
   engine::Range rows;
+  std::uint64_t part = 0;  ///< Which of Decoder::parts() is to be decoded.
 };
 
 /// One stored array, seen as samples x length x columns.
@@ -34,7 +38,10 @@ struct ArrayHeader {
   std::uint32_t front_end = 0;     ///< A hash of the settings that its file records; 0 for none.
   /// Where its values lie in the file in row-major order, if they do. Otherwise a Decoder reads them.
   std::uint64_t offset = encoded;
+  std::uint64_t position = 0;  ///< Where Format::open finds it, if its name does not tell.
 
+  std::uint64_t tile_samples = 1;
+  std::uint64_t tile_rows = 1;
   std::uint64_t window_samples = 1;
   std::uint64_t window_rows = 1;
   std::uint64_t decoder_bytes = 0;  ///< What a Decoder holds besides the window.
@@ -45,14 +52,62 @@ struct ArrayHeader {
 
   /// Chooses windows for values stored in tiles that span so many samples and rows. A window holds whole
   /// tiles, unless that takes more than both 32 MiB and `tile_bytes`.
-  void plan_windows(std::uint64_t tile_samples, std::uint64_t tile_rows, std::uint64_t tile_bytes);
+  void plan_windows(std::uint64_t samples_in_tile, std::uint64_t rows_in_tile, std::uint64_t tile_bytes);
+  /// Chooses them anew, to hold at most so many bytes.
+  void limit_windows(std::uint64_t most);
   Window window_of(std::uint64_t row) const;
+  engine::Range rows_of(const Window& window) const;
 
   std::uint64_t rows() const { return samples * length; }
   std::uint64_t row_bytes() const { return columns * element.bytes(); }
   std::uint64_t window_bytes() const { return window_samples * window_rows * row_bytes(); }
+  /// Of the smallest window that holds whole tiles.
+  std::uint64_t band_bytes() const {
+    return (tile_samples > 1 ? tile_samples * length : tile_rows) * row_bytes();
+  }
   /// What a reader holds to decode it.
   std::uint64_t decoding_bytes() const { return offset == encoded ? window_bytes() + decoder_bytes : 0; }
+};
+
+/// What some formats know of an array besides its header.
+struct Annex {
+  std::vector<std::string> column_names = {};
+  std::string remark = {};   ///< For the user, on how the array is read.
+  engine::Bytes index = {};  ///< Comes back as ArrayPlace::index. Only for a file's only array.
+
+  bool empty() const { return column_names.empty() && remark.empty() && index.empty(); }
+  void transfer(engine::Archive& archive) { archive(column_names, remark, index); }
+};
+
+struct Description {
+  Description(const ArrayHeader& array, Annex more = {}) : header(array), annex(std::move(more)) {}
+  ArrayHeader header;
+  Annex annex;
+};
+
+/// What is wanted of a file.
+struct Selection {
+  std::string dataset = {};
+  int feature_axis = -1;
+  std::string part = {};  ///< What follows its path in a Kaldi .scp.
+  /// A scan calls this between its steps, to show that it does not hang. It throws if the scan must end.
+  std::function<void()> heartbeat = [] {};
+
+  /// For formats whose rows cannot be read as columns.
+  void require_rows_as_stored() const;
+};
+
+struct Format;
+
+/// An array as a scan found it.
+struct ArrayPlace {
+  std::filesystem::path file;
+  std::uint32_t stamp = 0;
+  const Format* format = nullptr;
+  std::string name;
+  ArrayHeader header;  ///< It need not have its windows.
+  Selection selection = {};
+  engine::Bytes index = {};
 };
 
 /// An open array that is not stored as plain rows. Used by one thread at a time.
@@ -60,33 +115,43 @@ class Decoder {
  public:
   virtual ~Decoder() = default;
   virtual const ArrayHeader& header() const = 0;
-  /// Writes the window's values, as stored but row-major, over the zeros in `out`.
+  /// Into how many parts the work on a window falls, which decoders may share.
+  virtual std::uint64_t parts(const Window& /*window*/) const { return 1; }
+  /// Writes the values of the window's part, as stored but row-major, over the zeros in `out`.
   virtual void decode(const Window& window, std::span<std::byte> out) = 0;
 };
 
 /// Its functions throw Errors that give the cause alone; the caller adds which file it is.
 struct Format {
   /// Throws if that one array is bad, which need not end the scan of its file.
-  using ReadHeader = std::function<ArrayHeader()>;
+  using ReadHeader = std::function<Description()>;
   using Found = std::function<void(const std::string& name, const ReadHeader&)>;
 
   std::string_view name;
   std::string_view title;  ///< Completes "it is not ...".
   std::span<const std::string_view> extensions;
   bool (*recognises)(const File& file);
-  /// Reports the arrays that InputSpec::dataset selects, without reading their values.
-  void (*scan)(const File& file, const std::string& dataset, const Found& found);
-  std::unique_ptr<Decoder> (*open)(const File& file, const std::string& name);
+  /// Reports the selected arrays, reading as little of their values as it can.
+  void (*scan)(const File& file, const Selection& selection, const Found& found);
+  /// The file outlives the decoder.
+  std::unique_ptr<Decoder> (*open)(const File& file, const ArrayPlace& place);
+  bool keyed = false;        ///< The name of an array is the key of its sample.
+  bool like_a_list = false;  ///< It is text, and lists have the same extensions.
+
+  bool has_extension(const std::filesystem::path& file) const;
 };
 
 std::span<const Format* const> data_formats();
 
-/// These three give null if there is none.
+/// These three give null if there is none. The second gives none that is like a list.
 const Format* format_named(std::string_view name);
 const Format* format_of_extension(const std::filesystem::path& file);
 const Format* format_of_contents(const File& file);
 
-/// Throws if it is a zip archive.
+/// The file; for a folder that is a Zarr store, its metadata.
+File open_data(const std::filesystem::path& path);
+
+/// Throws if it is a zip or gzip archive.
 void refuse_archive(const File& file);
 
 /// The format of a file that must be data, and must be in `required` unless that is null.

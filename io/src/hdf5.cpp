@@ -33,17 +33,22 @@ void write_scalar(hid_t object, const std::string& name, hid_t type, const void*
 
 bool is_single(hid_t attribute) { return H5Sget_simple_extent_npoints(Handle(H5Aget_space(attribute))) == 1; }
 
-std::string read_text(hid_t attribute, hid_t type) {
+std::vector<std::string> read_texts(hid_t attribute, hid_t type, std::size_t count) {
+  std::vector<std::string> texts(count);
   if (check(H5Tis_variable_str(type)) > 0) {
-    char* text = nullptr;
-    check(H5Aread(attribute, type, static_cast<void*>(&text)));
-    const std::unique_ptr<char, decltype(&H5free_memory)> owner(text, H5free_memory);
-    return text != nullptr ? text : "";
+    std::vector<char*> pointers(count);
+    check(H5Aread(attribute, type, static_cast<void*>(pointers.data())));
+    for (std::size_t i = 0; i < count; ++i) {
+      if (pointers[i] != nullptr) texts[i] = pointers[i];
+      H5free_memory(pointers[i]);
+    }
+    return texts;
   }
-  std::string text(H5Tget_size(type), '\0');
-  check(H5Aread(attribute, type, text.data()));
-  text.resize(std::strlen(text.c_str()));
-  return text;
+  const std::size_t size = H5Tget_size(type);
+  std::string all(count * size, '\0');
+  check(H5Aread(attribute, type, all.data()));
+  for (std::size_t i = 0; i < count; ++i) texts[i].assign(&all[i * size], ::strnlen(&all[i * size], size));
+  return texts;
 }
 
 /// Runs after every call that fails. The library gives errno only within its messages.
@@ -201,9 +206,20 @@ std::map<std::string, std::string> text_attributes(hid_t object) {
   for (const std::string& name : names) {
     const Handle attribute(H5Aopen(object, name.c_str(), H5P_DEFAULT));
     const Handle type(H5Aget_type(attribute));
-    if (H5Tget_class(type) == H5T_STRING && is_single(attribute)) texts[name] = read_text(attribute, type);
+    if (H5Tget_class(type) == H5T_STRING && is_single(attribute))
+      texts[name] = read_texts(attribute, type, 1)[0];
   }
   return texts;
+}
+
+std::vector<std::string> text_list_attribute(hid_t object, const std::string& name, std::size_t most) {
+  if (check(H5Aexists(object, name.c_str())) == 0) return {};
+  const Handle attribute(H5Aopen(object, name.c_str(), H5P_DEFAULT));
+  const Handle type(H5Aget_type(attribute));
+  const auto count =
+      static_cast<std::size_t>(check(H5Sget_simple_extent_npoints(Handle(H5Aget_space(attribute)))));
+  if (H5Tget_class(type) != H5T_STRING || count == 0 || count > most) return {};
+  return read_texts(attribute, type, count);
 }
 
 std::optional<std::int64_t> integer_attribute(hid_t object, const std::string& name) {

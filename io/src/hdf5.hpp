@@ -87,6 +87,8 @@ void write_attribute(hid_t object, const std::string& name, const std::string& t
 void write_attribute(hid_t object, const std::string& name, std::int64_t number);
 /// The attributes that are one string each.
 std::map<std::string, std::string> text_attributes(hid_t object);
+/// Empty unless the attribute is a list of up to `most` strings, or just one.
+std::vector<std::string> text_list_attribute(hid_t object, const std::string& name, std::size_t most);
 /// Nothing unless the attribute is one number.
 std::optional<std::int64_t> integer_attribute(hid_t object, const std::string& name);
 

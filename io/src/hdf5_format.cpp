@@ -1,10 +1,9 @@
 #include <fmt/format.h>
-#include <fmt/ranges.h>
-#include <fnmatch.h>
 
 #include <algorithm>
 #include <exception>
 
+#include "array_choice.hpp"
 #include "front_end_record.hpp"
 #include "hdf5_dataset.hpp"
 
@@ -13,14 +12,14 @@ namespace {
 
 using hdf5::Handle;
 
-constexpr std::string_view signature = "\x89HDF\r\n\x1a\n";
-constexpr std::array<std::string_view, 3> extensions = {".h5", ".hdf5", ".hdf"};
-constexpr std::array<std::string_view, 2> usual_names = {"/array", "/data"};
+constexpr std::string_view hdf5_signature = "\x89HDF\r\n\x1a\n";
+constexpr std::array<std::string_view, 3> hdf5_extensions = {".h5", ".hdf5", ".hdf"};
+constexpr std::array<std::string_view, 1> matlab_extensions = {".mat"};
 
 /// The signature follows a user block of 0, 512, 1024, ... bytes.
-bool recognises(const File& file) {
+bool is_hdf5(const File& file) {
   for (std::uint64_t offset = 0; offset < file.size(); offset = std::max<std::uint64_t>(2 * offset, 512)) {
-    if (file.text(offset, signature.size()) == signature) return true;
+    if (file.text(offset, hdf5_signature.size()) == hdf5_signature) return true;
   }
   return false;
 }
@@ -55,31 +54,6 @@ Handle open_object(hid_t file, const std::string& name) {
   }
 }
 
-bool is_array(hid_t object) { return H5Iget_type(object) == H5I_DATASET && hdf5::is_numeric_array(object); }
-
-/// The arrays of numbers in a file: how many, and the first few.
-struct Survey {
-  std::uint64_t count = 0;
-  std::vector<std::string> names;
-  std::uint64_t usual_count = 0;  ///< Those called `array` or `data`, in any group.
-  std::string usual;
-
-  explicit Survey(hid_t file) {
-    for_each_link(file, [&](const std::string& name) {
-      if (!is_array(open_object(file, name))) return;
-      if (++count <= 8) names.push_back(name);
-      if (std::ranges::count(usual_names, name.substr(name.rfind('/'))) > 0 && ++usual_count == 1)
-        usual = name;
-    });
-  }
-
-  std::string text() const {
-    if (count == 0) return "it holds no array of numbers";
-    return fmt::format("it holds {}{}", fmt::join(names, ", "),
-                       count > names.size() ? fmt::format(" and {} more", count - names.size()) : "");
-  }
-};
-
 /// For a file in which no array can be chosen.
 void refuse_output(hid_t file) {
   if (!hdf5::integer_attribute(file, "format_version") || !hdf5::text_attributes(file).contains("kind"))
@@ -87,73 +61,134 @@ void refuse_output(hid_t file) {
   throw Error("it is a mixtide model or output, not data; keep outputs outside the input folder");
 }
 
-std::string default_name(hid_t file) {
-  for (const std::string_view usual : usual_names) {
-    std::string name(usual);
-    if (hdf5::exists(file, name) && H5Iget_type(open_object(file, name)) == H5I_DATASET) return name;
-  }
-  const Survey survey(file);
-  if (survey.count == 0) throw Error(survey.text());
-  if (survey.count == 1) return survey.names.front();
-  if (survey.usual_count == 1) return survey.usual;
-  refuse_output(file);
-  throw Error(survey.text() + "; choose with --dataset, in which * matches many");
+/// MATLAB also stores text, objects and the shapes of empty arrays as integers.
+bool holds_matlab_numbers(hid_t dataset) {
+  const std::vector<std::string> type = hdf5::text_list_attribute(dataset, "MATLAB_class", 1);
+  if (type.empty() || hdf5::integer_attribute(dataset, "MATLAB_empty").value_or(0) != 0) return false;
+  return type[0] == "double" || type[0] == "single" || type[0] == "logical" || type[0].starts_with("int") ||
+         type[0].starts_with("uint");
 }
 
-void scan(const File& file, const std::string& dataset, const Format::Found& found) {
-  if (file.text(0, 6) == "MATLAB") {
-    throw Error(
-        "it is a MATLAB file, whose axes are reversed; save the array as plain HDF5, a row to an "
-        "observation");
+/// A file of MATLAB's is HDF5 in which every array has its axes reversed.
+class DatasetScan {
+ public:
+  DatasetScan(const File& file, const Selection& selection, const Format::Found& found, bool matlab)
+      : file_(file),
+        selection_(selection),
+        found_(found),
+        matlab_(matlab),
+        handle_(hdf5::open_file(file.path())),
+        front_end_(front_end_hash(handle_)) {}
+
+  void run() {
+    const std::string& dataset = selection_.dataset;
+    const std::string wanted = dataset.empty() ? default_name() : rooted_name(dataset);
+    if (is_pattern(dataset)) {
+      for_each_link(handle_, [&](const std::string& name) { report_if_matching(name); });
+    } else if (hdf5::exists(handle_, wanted)) {
+      const Handle object = open_object(handle_, wanted);
+      if (H5Iget_type(object) == H5I_DATASET) report(wanted, object);
+    }
+    if (any_) return;
+    refuse_output(handle_);
+    survey().refuse(dataset);
   }
-  const hdf5::Lock lock;
-  const Handle handle = hdf5::open_file(file.path());
-  const std::uint32_t front_end = front_end_hash(handle);
-  const auto report = [&](const std::string& name, hid_t object) {
-    found(name, [&] {
-      ArrayHeader header = naming("dataset " + name, [&] { return hdf5::layout_of(file, object).header; });
-      header.front_end = front_end;
-      return header;
-    });
-  };
-  const std::string wanted = dataset.empty()            ? default_name(handle)
-                             : dataset.starts_with('/') ? dataset
-                                                        : "/" + dataset;
-  bool any = false;
-  if (dataset.find('*') != std::string::npos) {
-    for_each_link(handle, [&](const std::string& name) {
-      if (::fnmatch(wanted.c_str(), name.c_str(), 0) != 0) return;
-      Handle object;
-      try {
-        object = open_object(handle, name);
-      } catch (const Error& error) {
-        found(name, [&]() -> ArrayHeader { throw error; });
-        any = true;
-        return;
-      }
-      if (!is_array(object)) return;
-      report(name, object);
-      any = true;
-    });
-  } else if (hdf5::exists(handle, wanted)) {
-    const Handle object = open_object(handle, wanted);
-    any = H5Iget_type(object) == H5I_DATASET;
-    if (any) report(wanted, object);
+
+ private:
+  /// MATLAB keeps the contents of cells and objects in groups such as #refs#.
+  bool is_array(const std::string& name, hid_t object) const {
+    if (H5Iget_type(object) != H5I_DATASET || !hdf5::is_numeric_array(object)) return false;
+    return !matlab_ || (!name.starts_with("/#") && holds_matlab_numbers(object));
   }
-  if (any) return;
-  refuse_output(handle);
-  const Survey survey(handle);
-  if (survey.count == 0) throw Error(survey.text());
-  throw Error(fmt::format("no array matches --dataset {}; {}", dataset, survey.text()));
+
+  ArraySurvey survey() const {
+    ArraySurvey arrays;
+    for_each_link(handle_, [&](const std::string& name) {
+      if (is_array(name, open_object(handle_, name))) arrays.add(name);
+    });
+    return arrays;
+  }
+
+  std::string default_name() const {
+    for (const std::string_view usual : usual_array_names) {
+      std::string name(usual);
+      if (!hdf5::exists(handle_, name)) continue;
+      const Handle object = open_object(handle_, name);
+      if (matlab_ ? is_array(name, object) : H5Iget_type(object) == H5I_DATASET) return name;
+    }
+    const ArraySurvey arrays = survey();
+    if (!arrays.decides()) refuse_output(handle_);
+    return arrays.choice();
+  }
+
+  void report_if_matching(const std::string& name) {
+    selection_.heartbeat();
+    if (!matches_dataset(name, selection_.dataset)) return;
+    Handle object;
+    try {
+      object = open_object(handle_, name);
+    } catch (const Error& error) {
+      any_ = true;
+      return found_(name, [&]() -> Description { throw error; });
+    }
+    if (is_array(name, object)) report(name, object);
+  }
+
+  void report(const std::string& name, hid_t dataset) {
+    any_ = true;
+    found_(name, [&] { return naming("dataset " + name, [&] { return describe(dataset); }); });
+  }
+
+  Description describe(hid_t dataset) const {
+    if (matlab_ && !holds_matlab_numbers(dataset))
+      throw Error("it is empty, or text or an object, not numbers");
+    Description array = hdf5::layout_of(file_, dataset, selection_.feature_axis, matlab_).header;
+    array.header.front_end = front_end_;
+    std::vector<std::string>& names = array.annex.column_names;
+    for (const char* attribute : column_name_attributes) {
+      if (names.empty()) names = hdf5::text_list_attribute(dataset, attribute, array.header.columns);
+    }
+    return array;
+  }
+
+  const hdf5::Lock lock_;
+  const File& file_;
+  const Selection& selection_;
+  const Format::Found& found_;
+  bool matlab_;
+  Handle handle_;
+  std::uint32_t front_end_;
+  bool any_ = false;
+};
+
+void scan_matlab(const File& file, const Selection& selection, const Format::Found& found) {
+  if (!file.text(0, 10).starts_with("MATLAB 7.3")) {
+    throw Error("it is a MATLAB file of a version before 7.3; save it again with save(FILE, '-v7.3')");
+  }
+  DatasetScan(file, selection, found, true).run();
 }
 
 }  // namespace
 
-extern const Format hdf5_format = {.name = "hdf5",
-                                   .title = "an HDF5 file",
-                                   .extensions = extensions,
-                                   .recognises = recognises,
-                                   .scan = scan,
-                                   .open = hdf5::open_decoder};
+extern const Format hdf5_format = {
+    .name = "hdf5",
+    .title = "an HDF5 file",
+    .extensions = hdf5_extensions,
+    .recognises = is_hdf5,
+    .scan = [](const File& file, const Selection& selection,
+               const Format::Found& found) { DatasetScan(file, selection, found, false).run(); },
+    .open = [](const File& file, const ArrayPlace& place) { return hdf5::open_decoder(file, place, false); }};
+
+extern const Format matlab_format = {
+    .name = "mat",
+    .title = "a MATLAB v7.3 file",
+    .extensions = matlab_extensions,
+    .recognises =
+        [](const File& file) {
+          return file.text(0, 128).starts_with("MATLAB ") &&
+                 file.text(0, 128).find("MAT-file") != std::string::npos;
+        },
+    .scan = scan_matlab,
+    .open = [](const File& file, const ArrayPlace& place) { return hdf5::open_decoder(file, place, true); }};
 
 }  // namespace mixtide::io

@@ -135,44 +135,51 @@ class LinkedStamp {
   std::uint32_t hash_ = 0;
 };
 
+/// By its number as registered with The HDF Group. Nothing if only the library can undo it.
+std::optional<Codec::Kind> codec_of_filter(int id) {
+  using enum Codec::Kind;
+  constexpr std::array<std::pair<int, Codec::Kind>, 6> known{
+      {{1, zlib}, {2, shuffle}, {3, fletcher32}, {32000, lzf}, {32001, blosc}, {32015, zstd}}};
+  const auto* found = std::ranges::find(known, id, &std::pair<int, Codec::Kind>::first);
+  return found == known.end() ? std::nullopt : std::optional(found->second);
+}
+
 void read_filters(hid_t creation, Layout& layout) {
-  std::vector<std::string> names;
+  std::vector<std::pair<int, std::string>> filters;
   for (int i = 0; i < check(H5Pget_nfilters(creation)); ++i) {
-    Filter& filter = layout.filters.emplace_back();
     std::size_t parameters = 1;
+    unsigned parameter = 0;
     std::array<char, 32> name{};
-    filter.id = check(H5Pget_filter2(creation, static_cast<unsigned>(i), nullptr, &parameters,
-                                     &filter.parameter, name.size(), name.data(), nullptr));
-    names.emplace_back(name[0] != '\0' ? name.data() : "unnamed");
+    const int id = check(H5Pget_filter2(creation, static_cast<unsigned>(i), nullptr, &parameters, &parameter,
+                                        name.size(), name.data(), nullptr));
+    filters.emplace_back(id, name[0] != '\0' ? name.data() : "unnamed");
+    if (const auto kind = codec_of_filter(id)) layout.codecs.push_back({*kind, parameter});
   }
   unsigned options = 0;
   check(H5Pget_chunk_opts(creation, &options));
   layout.own_decoding = options == 0 && layout.header.element.kind != Element::Kind::other &&
-                        std::ranges::all_of(layout.filters, Unfilter::knows, &Filter::id);
-  for (std::size_t i = 0; i < names.size() && !layout.own_decoding; ++i) {
-    if (H5Zfilter_avail(layout.filters[i].id) > 0) continue;
+                        layout.codecs.size() == filters.size();
+  for (const auto& [id, name] : filters) {
+    if (layout.own_decoding || H5Zfilter_avail(id) > 0) continue;
     throw Error(
         fmt::format("it needs the HDF5 filter {} ({}), which is not installed; set HDF5_PLUGIN_PATH to "
                     "the folder of its plug-in, or write the file again with gzip",
-                    layout.filters[i].id, names[i]));
+                    id, name));
   }
 }
 
 void read_chunking(hid_t creation, std::size_t stored_size, Layout& layout) {
   ArrayHeader& header = layout.header;
-  std::array<hsize_t, 3> sizes{1, 1, 1};
-  const std::size_t first_axis = header.stacked ? 0 : 1;
-  check(H5Pget_chunk(creation, static_cast<int>(layout.axes), &sizes[first_axis]));
-  std::uint64_t chunk_bytes = std::max(stored_size, header.element.bytes());
-  for (std::size_t axis = 0; axis < sizes.size(); ++axis) {
-    if (sizes[axis] == 0 || sizes[axis] > (std::uint64_t{1} << 36) / chunk_bytes) {
-      throw Error("it is damaged: its chunks have an impossible shape");
-    }
-    chunk_bytes *= layout.chunk[axis] = sizes[axis];
-  }
+  std::array<hsize_t, 3> sizes{};
+  check(H5Pget_chunk(creation, static_cast<int>(layout.axes.rank()), sizes.data()));
+  layout.chunk = layout.axes.extent(Extent{sizes[0], sizes[1], sizes[2]});
+  const std::uint64_t chunk_bytes =
+      plan_chunks(header, layout.chunk, std::max(stored_size, header.element.bytes()));
   read_filters(creation, layout);
-  header.plan_windows(layout.chunk[0], layout.chunk[1], chunk_bytes);
-  header.decoder_bytes = open_file_bytes + (layout.own_decoding ? 2 : 4) * Unfilter::capacity(chunk_bytes);
+  // What the library gives, which includes chunks that were never written, passes through one more buffer.
+  header.decoder_bytes = open_file_bytes + std::min(chunk_bytes, header.band_bytes()) +
+                         (layout.own_decoding ? ChunkCodecs::bytes_held(layout.codecs, chunk_bytes)
+                                              : 4 * ChunkCodecs::capacity(chunk_bytes));
 }
 
 }  // namespace
@@ -181,12 +188,13 @@ bool is_numeric_array(hid_t dataset) {
   return element_of(Handle(H5Dget_type(dataset))) && !shape_of(dataset).empty();
 }
 
-Layout layout_of(const File& file, hid_t dataset) {
+Layout layout_of(const File& file, hid_t dataset, int feature_axis, bool reversed) {
   const Handle type(H5Dget_type(dataset));
   const std::optional<Element> element = element_of(type);
   if (!element) throw Error("it holds text or records, not plain numbers");
   const Shape shape = shape_of(dataset);
-  Layout layout{.header = ArrayHeader::of(shape, *element), .axes = shape.size()};
+  Layout layout{.axes = Axes(shape, feature_axis, reversed)};
+  layout.header = layout.axes.header(*element);
   ArrayHeader& header = layout.header;
   header.linked = home_of(dataset) != file.path();
   if (header.rows() == 0) return layout;
@@ -194,6 +202,9 @@ Layout layout_of(const File& file, hid_t dataset) {
   const Handle creation(H5Dget_create_plist(dataset));
   const H5D_layout_t storage = check(H5Pget_layout(creation));
   header.linked = header.linked || storage == H5D_VIRTUAL || check(H5Pget_external_count(creation)) > 0;
+  // Release 1.10 opens the sources with its default locking, and fails if one is also open without. Releases
+  // that refuse this call do not need it.
+  if (storage == H5D_VIRTUAL) H5Pset_file_locking(H5P_FILE_ACCESS_DEFAULT, false, true);
   if (header.linked) header.linked_stamp = LinkedStamp(dataset).value();
   if (storage == H5D_CHUNKED) {
     read_chunking(creation, H5Tget_size(type), layout);
@@ -202,14 +213,15 @@ Layout layout_of(const File& file, hid_t dataset) {
   // The offset of a dataset that was never written means nothing, so its size is asked first.
   if (storage == H5D_CONTIGUOUS && element->kind != Element::Kind::other &&
       H5Dget_storage_size(dataset) == header.rows() * header.row_bytes() && !header.linked) {
-    const haddr_t offset = H5Dget_offset(dataset);
-    file.require_bytes(offset, header.rows() * header.row_bytes());
-    header.offset = offset;
+    layout.dense.emplace(file, header, H5Dget_offset(dataset),
+                         layout.axes.strides(layout.axes.extent(shape)));
+    header = layout.dense->header;
+    header.decoder_bytes += open_file_bytes;
     return layout;
   }
   layout.chunk = {header.samples, header.length, header.columns};
   header.plan_windows(1, 1, 0);
-  header.decoder_bytes = open_file_bytes;
+  header.decoder_bytes = open_file_bytes + header.window_bytes();
   return layout;
 }
 

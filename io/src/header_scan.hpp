@@ -19,8 +19,10 @@ class HeaderScan {
 
  private:
   bool recall(std::uint32_t file, Findings& findings) const;
-  Findings open(std::uint32_t file) const;
-  Findings read_headers(std::uint32_t file) const;
+  /// Tells the file's state, and the part of it that its list names, from all others.
+  std::uint64_t identity(std::uint32_t file, std::uint64_t of_file) const;
+  Findings open(const engine::Context& context, std::uint32_t file) const;
+  Findings read_headers(const engine::Context& context, std::uint32_t file) const;
 
   const InputSpec& spec_;
   const FileList& files_;

@@ -10,6 +10,8 @@
 
 #include <mixtide/limits.hpp>
 
+#include "annexes.hpp"
+#include "array_choice.hpp"
 #include "array_reader.hpp"
 #include "catalog_cache.hpp"
 #include "front_end_record.hpp"
@@ -30,7 +32,7 @@ constexpr std::uint64_t round_files_per_rank = 256;
 
 /// Where a catalog entry is stored: a whole array, or the samples between two that were skipped.
 struct Entry {
-  std::uint64_t offset = 0;
+  std::uint64_t offset = 0;  ///< ArrayHeader::offset if it is plain, or else ArrayHeader::position.
   std::uint32_t file = 0;
   std::uint32_t name = 0;
   std::uint32_t stamp = 0;
@@ -41,6 +43,7 @@ struct Entry {
   Element element;
   std::uint8_t format = 0;
   bool stacked = false;
+  bool plain = false;
 };
 
 static_assert(limits::columns <= UINT16_MAX && limits::samples <= UINT32_MAX);
@@ -61,7 +64,9 @@ struct Width {
   std::size_t first_entry = 0;
   engine::ElementType type = engine::ElementType::float32;
   Extreme decoding = {};
-  Extreme repeats = {};
+  Extreme window = {};  ///< Of the arrays whose windows cut their chunks, and so share the Band.
+  Extreme band = {};
+  ArrayHeader widest = {};  ///< The one with that band.
 };
 
 class FileInputs final : public Inputs {
@@ -71,12 +76,7 @@ class FileInputs final : public Inputs {
     make_catalog(context);
     retries_.warn(context);
     skipped_.finish(context, catalog_.samples());
-    if (width_.repeats.value > 1) {
-      context.warn(
-          fmt::format("{}: its chunks span so many rows that a pass decodes each up to {} times; chunks "
-                      "of whole rows would be faster",
-                      describe(width_.repeats.entry), width_.repeats.value));
-    }
+    if (spec_.reads_rows && width_.band.value > 0) widen_band(context);
   }
 
   const engine::Catalog& catalog() const override { return catalog_; }
@@ -91,6 +91,8 @@ class FileInputs final : public Inputs {
   std::string key(std::uint64_t sample) const override {
     const std::size_t number = catalog_.entry_of_sample(sample);
     const Entry& entry = entries_[number];
+    if (data_formats()[entry.format]->keyed && !names_[entry.name].empty())
+      return std::string(names_[entry.name]);
     std::string text = files_.key(entry.file) + array_suffix(entry);
     if (!entry.stacked) return text;
     return fmt::format("{}[{}]", text, entry.first_sample + sample - catalog_.entry_samples(number).first);
@@ -100,7 +102,9 @@ class FileInputs final : public Inputs {
     engine::Needs all{{"catalog", catalog_bytes()},
                       {"file readers", library_bytes, ArrayReader::buffer_bytes}};
     const Extreme& decoding = width_.decoding;
-    if (decoding.value > 0) all.push_back({"decoding of " + describe(decoding.entry), 0, decoding.value});
+    if (decoding.value > 0 && spec_.reads_rows) {
+      all.push_back({"decoding of " + describe(decoding.entry), width_.window.value, decoding.value});
+    }
     return all;
   }
 
@@ -110,6 +114,8 @@ class FileInputs final : public Inputs {
   std::map<std::string, std::uint64_t> formats() const override {
     return count_samples([](const Entry& entry) { return data_formats()[entry.format]->name; });
   }
+
+  std::vector<std::string> column_names() const override { return annexes_.column_names(catalog_.columns()); }
 
   std::string label(std::uint64_t sample) const override {
     return std::string(files_.label(entries_[catalog_.entry_of_sample(sample)].file));
@@ -144,10 +150,14 @@ class FileInputs final : public Inputs {
     const auto mix = [&](auto bytes) { hash = XXH3_64bits_withSeed(bytes.data(), bytes.size(), hash); };
     for (std::size_t number = 0; number < entries_.size(); ++number) {
       const Entry& entry = entries_[number];
-      const std::array<std::uint64_t, 5> figures{entry.stamp, entry.linked_stamp, entry.first_sample,
+      const std::array<std::uint64_t, 6> figures{static_cast<std::uint64_t>(spec_.feature_axis),
+                                                 entry.stamp,
+                                                 entry.linked_stamp,
+                                                 entry.first_sample,
                                                  catalog_.entry_samples(number).size(),
                                                  catalog_.sample_length(number)};
       mix(files_.name(entry.file));
+      mix(files_.part(entry.file));
       mix(names_[entry.name]);
       mix(std::as_bytes(std::span(figures)));
     }
@@ -235,7 +245,8 @@ class FileInputs final : public Inputs {
   void add(const engine::Context& context, const Findings& findings, std::size_t number) {
     const Findings::Array& array = findings.arrays[number];
     const ArrayHeader& header = array.header;
-    const Entry whole{.offset = header.offset,
+    const bool plain = header.offset != ArrayHeader::encoded;
+    const Entry whole{.offset = plain ? header.offset : header.position,
                       .file = array.file,
                       .name = names_.add_unless_last(findings.names[number]),
                       .stamp = array.stamp,
@@ -244,7 +255,10 @@ class FileInputs final : public Inputs {
                       .columns = static_cast<std::uint16_t>(header.columns),
                       .element = header.element,
                       .format = array.format,
-                      .stacked = header.stacked};
+                      .stacked = header.stacked,
+                      .plain = plain};
+    annexes_.add(context, array.file, findings.annex(number), header.columns,
+                 [&] { return describe(whole); });
     std::uint64_t next = 0;
     // The cache also brings flaws that this job was not asked to look for.
     if (array.rejected || spec_.bad_samples == BadSamples::skip) {
@@ -282,8 +296,29 @@ class FileInputs final : public Inputs {
         widths_.try_emplace(header.columns, Width{.first_entry = entries_.size() - 1}).first->second;
     width.samples += samples.size();
     if (!header.element.fits_float32()) width.type = engine::ElementType::float64;
-    width.decoding.offer(header.decoding_bytes(), entry);
-    width.repeats.offer(header.repeats, entry);
+    if (header.repeats == 1) return width.decoding.offer(header.decoding_bytes(), entry);
+    width.decoding.offer(header.decoder_bytes, entry);
+    width.window.offer(header.window_bytes(), entry);
+    if (header.band_bytes() > width.band.value) width.widest = header;
+    width.band.offer(header.band_bytes(), entry);
+  }
+
+  /// The plan provides for a band of 32 MiB. What it leaves goes to a larger one before the block cache.
+  void widen_band(const engine::Context& context) {
+    const std::uint64_t least = width_.window.value;
+    const auto set_capacity = [this, least](std::uint64_t more) {
+      windows_.band().set_capacity(least + more);
+    };
+    band_memory_ = context.budget().lend("whole chunks of " + describe(width_.band.entry),
+                                         std::max(width_.band.value, least) - least, set_capacity);
+    set_capacity(band_memory_.bytes());
+    ArrayHeader header = width_.widest;
+    header.limit_windows(windows_.band().capacity());
+    if (header.repeats == 1) return;
+    context.warn(
+        fmt::format("{}: its chunks span {} of rows, so within this --memory a pass decodes each {} times or "
+                    "more; more memory, or chunks of whole rows, would be faster",
+                    describe(width_.band.entry), engine::format_bytes(width_.band.value), header.repeats));
   }
 
   void skip(const engine::Context& context, const Entry& entry, engine::Range samples,
@@ -322,11 +357,11 @@ class FileInputs final : public Inputs {
 
   std::uint64_t catalog_bytes() const {
     return files_.bytes() + 2 * (names_.bytes() + catalog_.bytes()) + entries_.size() * sizeof(Entry) +
-           findings_bytes_;
+           annexes_.bytes() + findings_bytes_;
   }
 
   std::string describe(const Entry& entry) const {
-    return files_.path(entry.file).string() + array_suffix(entry);
+    return files_.path(entry.file).string().append(files_.part(entry.file)) + array_suffix(entry);
   }
 
   /// Names some samples of an array as NumPy would.
@@ -338,7 +373,8 @@ class FileInputs final : public Inputs {
 
   std::string array_suffix(const Entry& entry) const {
     const std::string_view name = names_[entry.name];
-    return spec_.dataset.find('*') == std::string::npos || name.empty() ? "" : fmt::format(":{}", name);
+    const bool several = is_pattern(spec_.dataset) || data_formats()[entry.format]->keyed;
+    return !several || name.empty() ? "" : fmt::format(":{}", name);
   }
 
   std::map<std::string, std::uint64_t> count_samples(std::string_view (*kind_of)(const Entry&)) const {
@@ -351,6 +387,7 @@ class FileInputs final : public Inputs {
 
   ArrayPlace place_of(std::size_t number) const {
     const Entry& entry = entries_[number];
+    const std::span<const std::byte> index = annexes_.index(entry.file);
     return {files_.path(entry.file),
             entry.stamp,
             data_formats()[entry.format],
@@ -361,7 +398,10 @@ class FileInputs final : public Inputs {
              .element = entry.element,
              .stacked = entry.stacked,
              .linked_stamp = entry.linked_stamp,
-             .offset = entry.offset}};
+             .offset = entry.plain ? entry.offset : ArrayHeader::encoded,
+             .position = entry.offset},
+            files_.selection(entry.file),
+            {index.begin(), index.end()}};
   }
 
   InputSpec spec_;
@@ -376,7 +416,9 @@ class FileInputs final : public Inputs {
   Extreme width_of_empty_;
   FrontEndRecord front_end_;
   Skipped skipped_;
+  Annexes annexes_;
   mutable WindowCache windows_;
+  engine::Budget::Reservation band_memory_;
 };
 
 }  // namespace

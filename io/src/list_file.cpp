@@ -6,7 +6,9 @@
 #include <array>
 
 #include "csv_table.hpp"
+#include "kaldi/script.hpp"
 #include "text.hpp"
+#include "text_numbers.hpp"
 
 namespace mixtide::io {
 namespace {
@@ -20,28 +22,6 @@ bool is_list_header(const CsvHeader& header) {
   // A sentence or a file's name may hold the word too.
   if (header.doubtful() && !header.has(label_names)) return false;
   return header.separator != ' ' || header.names.size() == 2;
-}
-
-/// With an extension to add, a lone number on a line is a file's name.
-bool is_table(const File& file, bool with_extension) {
-  int balance = 0;
-  bool any = false;
-  for_opening_lines(file, [&](std::string_view line, std::uint64_t /*number*/) {
-    if (is_comment_line(line)) return true;
-    std::size_t words = 0;
-    std::size_t numbers = 0;
-    while (!line.empty()) {
-      const std::string_view word = line.substr(0, line.find_first_of(",;\t| \""));
-      words += word.empty() ? 0 : 1;
-      numbers += is_number(word) ? 1 : 0;
-      line.remove_prefix(std::min(word.size() + 1, line.size()));
-    }
-    const bool numeric = 2 * numbers > words && !(with_extension && words == 1);
-    balance += numeric ? 1 : -1;
-    any = any || numeric;
-    return true;
-  });
-  return any && balance >= 0;
 }
 
 ListSummary read_plain(const File& file, const ListedFile& found) {
@@ -82,19 +62,46 @@ ListSummary read_csv(const File& file, const CsvHeader& header, bool keep_column
 
 }  // namespace
 
+bool is_table(const File& file, bool with_extension) {
+  if (file.text(0, 1 << 16).find('\0') != std::string::npos) return false;
+  int balance = 0;
+  bool any = false;
+  for_opening_lines(file, [&](std::string_view line, std::uint64_t /*number*/) {
+    if (is_comment_line(line) || line.starts_with("```")) return true;
+    std::size_t words = 0;
+    std::size_t numbers = 0;
+    while (!line.empty()) {
+      const std::string_view word = line.substr(0, line.find_first_of(",;\t| \""));
+      words += word.empty() ? 0 : 1;
+      numbers += parse_decimal(word) ? 1 : 0;
+      line.remove_prefix(std::min(word.size() + 1, line.size()));
+    }
+    const bool numeric = 2 * numbers > words && !(with_extension && words == 1);
+    balance += numeric ? 1 : -1;
+    any = any || numeric;
+    return true;
+  });
+  return any && balance >= 0 && !find_csv_header(file, is_list_header);
+}
+
+bool is_script(const std::filesystem::path& path, const InputSpec& spec) {
+  const bool listing = spec.format == plain_list_format || spec.format == csv_list_format;
+  return spec.format == script_format || (!listing && lower_case(path.extension()) == ".scp");
+}
+
 ListSummary read_list(const File& file, const InputSpec& spec, const ListedFile& found) {
+  if (is_script(file.path(), spec)) {
+    kaldi::read_script(file, [&](const kaldi::ScriptEntry& entry) {
+      found({entry.path, "", entry.line, std::array{entry.key, entry.part}});
+    });
+    return {.columns = {"key", "part"}};
+  }
   if (spec.format == plain_list_format) return read_plain(file, found);
   if (const auto header = find_csv_header(file, is_list_header))
     return read_csv(file, *header, spec.keep_columns, found);
   if (spec.format == csv_list_format) {
     throw Error(
         fmt::format("none of its first {} lines is a header with a column named path", opening_lines));
-  }
-  if (is_table(file, !spec.extension.empty() || !spec.default_extension.empty())) {
-    throw Error(
-        "it is a table of numbers, not a list of files; save the numbers as .npy or HDF5, or give --format "
-        "list "
-        "if they do name files");
   }
   return read_plain(file, found);
 }

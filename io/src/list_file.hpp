@@ -15,6 +15,7 @@ namespace mixtide::io {
 
 inline constexpr std::string_view plain_list_format = "list";
 inline constexpr std::string_view csv_list_format = "csv-list";
+inline constexpr std::string_view script_format = "scp";
 
 struct ListItem {
   std::string_view path;
@@ -29,7 +30,15 @@ struct ListSummary {
   std::vector<std::string> columns = {};  ///< All with InputSpec::keep_columns, or else just the key.
 };
 
-/// Reads a plain or a CSV list. Errors give the cause alone.
+/// Whether it is text that is mostly numbers, and has no column named path. With an extension to add, a lone
+/// number on a line is a file's name.
+bool is_table(const File& file, bool with_extension);
+
+/// Whether the input is a Kaldi .scp, by its name or by InputSpec::format.
+bool is_script(const std::filesystem::path& path, const InputSpec& spec);
+
+/// Reads a plain list, a CSV list, or a Kaldi .scp, whose columns are "key" and "part". Errors give the cause
+/// alone.
 ListSummary read_list(const File& file, const InputSpec& spec,
                       const std::function<void(const ListItem&)>& found);
 

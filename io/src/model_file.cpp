@@ -4,6 +4,7 @@
 
 #include "bob_format.hpp"
 #include "format.hpp"
+#include "kaldi/gmm.hpp"
 #include "model_datasets.hpp"
 
 namespace mixtide::io {
@@ -40,6 +41,12 @@ void write_model(const Model& model, const OutputFile& output) {
     std::visit([&](const auto& kind) { write_own_model(file, kind); }, model);
   };
   output.write(naming("cannot write " + output.path().string(), [&] { return file_image(fill); }));
+}
+
+void write_kaldi_model(const GmmModel& model, bool binary, const OutputFile& output) {
+  const kaldi::StoredGmm stored =
+      naming("cannot write " + output.path().string(), [&] { return kaldi::StoredGmm(model); });
+  output.write_in_pieces([&](const OutputFile::Append& append) { stored.write(binary, append); });
 }
 
 engine::Need model_writing_need(std::size_t components, std::size_t columns) {
@@ -83,7 +90,12 @@ Model read_own_model(hid_t file) {
 }
 
 Model read_model(const std::filesystem::path& path) {
-  return naming(path, [&] {
+  return naming(path, [&]() -> Model {
+    if (const File file(path); kaldi::is_gmm(file)) {
+      GmmModel mixture = kaldi::read_gmm(file);
+      mixture.provenance["source"] = "kaldi";
+      return mixture;
+    }
     return with_model_file(path, [](hid_t file) -> Model {
       if (std::optional<GmmModel> mixture = read_bob_mixture(file)) return std::move(*mixture);
       if (holds_bob_statistics(file)) throw Error("it holds Bob's statistics, not a model");
@@ -97,7 +109,7 @@ bool may_be_model(const std::filesystem::path& path) {
   if (std::filesystem::is_directory(path, ignored)) return false;
   return naming(path, [&] {
     const File file(path);
-    return is_pickle(file) || format_of_contents(file) == format_named("hdf5") ||
+    return is_pickle(file) || kaldi::is_gmm(file) || format_of_contents(file) == format_named("hdf5") ||
            format_of_extension(path) == format_named("hdf5");
   });
 }

@@ -4,17 +4,16 @@
 #include <array>
 #include <bit>
 #include <charconv>
-#include <cstring>
 #include <vector>
 
-#include "format.hpp"
+#include "array_decoders.hpp"
 
 namespace mixtide::io {
 namespace {
 
 constexpr std::string_view magic = "\x93NUMPY";
-constexpr std::array<std::string_view, 1> extensions = {".npy"};
-constexpr std::uint64_t piece_bytes = 1 << 17;
+constexpr std::array<std::string_view, 1> npy_extensions = {".npy"};
+constexpr std::uint64_t longest_npy_header = 1 << 17;
 
 [[noreturn]] void refuse_header() { throw Error("its .npy header is damaged; write or copy it again"); }
 
@@ -57,12 +56,7 @@ std::vector<std::uint64_t> parse_shape(std::string_view value) {
   }
 }
 
-struct NpyHeader {
-  ArrayHeader array;
-  std::uint64_t start = 0;
-};
-
-NpyHeader read_header(const File& file) {
+DenseArray read_npy_header(const File& file, int feature_axis) {
   file.require_bytes(0, 12);
   std::array<std::uint8_t, 12> prefix{};
   file.read(0, std::as_writable_bytes(std::span(prefix)));
@@ -74,89 +68,37 @@ NpyHeader read_header(const File& file) {
   std::uint64_t text_bytes = 0;
   for (std::size_t i = text_start; i > 8; --i) text_bytes = text_bytes << 8 | prefix[i - 1];
   file.require_bytes(text_start, text_bytes);
-  const std::string text = file.text(text_start, std::min(text_bytes, piece_bytes));
+  const std::string text = file.text(text_start, std::min(text_bytes, longest_npy_header));
 
   const Element element = parse_type(value_of(text, "descr"));
-  NpyHeader header{ArrayHeader::of(parse_shape(value_of(text, "shape")), element), text_start + text_bytes};
-  ArrayHeader& array = header.array;
-  const std::uint64_t bytes = array.rows() * array.row_bytes();
-  file.require_bytes(header.start, bytes);
-  if (file.text(header.start + bytes, magic.size()) == magic) {
+  const std::vector<std::uint64_t> shape = parse_shape(value_of(text, "shape"));
+  const Axes axes(shape, feature_axis);
+  const std::string_view fortran_order = value_of(text, "fortran_order");
+  if (!fortran_order.starts_with("True") && !fortran_order.starts_with("False")) refuse_header();
+  constexpr std::array<std::uint64_t, 3> backwards{2, 1, 0};
+  const Axes::Figures order = std::span(backwards).last(fortran_order.starts_with("True") ? shape.size() : 0);
+  const DenseArray array(file, axes.header(element), text_start + text_bytes,
+                         axes.strides(axes.extent(shape), order));
+  if (file.text(array.start + array.header.rows() * array.header.row_bytes(), magic.size()) == magic) {
     throw Error("it holds several arrays, one after another; save each to a file of its own");
   }
-  const std::string_view fortran_order = value_of(text, "fortran_order");
-  if (fortran_order.starts_with("True")) {
-    array.plan_windows(512, 2048, 0);
-    array.decoder_bytes = piece_bytes;
-    array.repeats = 1;
-  } else if (fortran_order.starts_with("False")) {
-    array.offset = header.start;
-  } else {
-    refuse_header();
-  }
-  return header;
+  return array;
 }
-
-/// Value (sample, row, column) is number sample + samples * (row + length * column).
-class FortranDecoder : public Decoder {
- public:
-  explicit FortranDecoder(File file) : file_(std::move(file)), header_(read_header(file_)) {}
-
-  const ArrayHeader& header() const override { return header_.array; }
-
-  void decode(const Window& window, std::span<std::byte> out) override {
-    const ArrayHeader& array = header_.array;
-    const std::size_t size = array.element.bytes();
-    const std::uint64_t stride = array.samples * size;
-    // Reading through a short gap between rows is cheaper than a read for each.
-    const std::uint64_t rows_at_once = stride > 4096 ? 1 : piece_bytes / stride;
-    for (std::uint64_t column = 0; column < array.columns; ++column) {
-      for (std::uint64_t row = window.rows.first; row < window.rows.end; row += rows_at_once) {
-        const std::uint64_t rows = std::min(rows_at_once, window.rows.end - row);
-        piece_.resize((rows - 1) * stride + window.samples.size() * size);
-        file_.read(header_.start + window.samples.first * size + (row + array.length * column) * stride,
-                   piece_);
-        for (std::uint64_t sample = 0; sample < window.samples.size(); ++sample) {
-          const std::uint64_t out_row = sample * window.rows.size() + row - window.rows.first;
-          scatter(&piece_[sample * size], stride, rows, &out[out_row * array.row_bytes() + column * size]);
-        }
-      }
-    }
-  }
-
- private:
-  void scatter(const std::byte* in, std::size_t stride, std::size_t rows, std::byte* out) const {
-    const std::size_t row_bytes = header_.array.row_bytes();
-    const auto copy = [&](std::size_t size) {
-      for (std::size_t i = 0; i < rows; ++i) std::memcpy(out + i * row_bytes, in + i * stride, size);
-    };
-    // A constant size turns each copy into one instruction.
-    switch (const std::size_t size = header_.array.element.bytes()) {
-      case 4:
-        return copy(4);
-      case 8:
-        return copy(8);
-      default:
-        return copy(size);
-    }
-  }
-
-  File file_;
-  NpyHeader header_;
-  std::vector<std::byte> piece_;
-};
 
 }  // namespace
 
 extern const Format npy_format = {
     .name = "npy",
     .title = "a NumPy .npy file",
-    .extensions = extensions,
+    .extensions = npy_extensions,
     .recognises = [](const File& file) { return file.text(0, magic.size()) == magic; },
-    .scan = [](const File& file, const std::string&,
-               const Format::Found& found) { found("", [&] { return read_header(file).array; }); },
-    .open = [](const File& file, const std::string&) -> std::unique_ptr<Decoder> {
-      return std::make_unique<FortranDecoder>(File(file.path()));
-    }};
+    .scan =
+        [](const File& file, const Selection& selection, const Format::Found& found) {
+          found("", [&] { return read_npy_header(file, selection.feature_axis).header; });
+        },
+    .open =
+        [](const File& file, const ArrayPlace& place) {
+          return open_dense(file, read_npy_header(file, place.selection.feature_axis));
+        }};
 
 }  // namespace mixtide::io

@@ -22,7 +22,7 @@ constexpr std::uint64_t buffer_bytes = 1 << 18;  ///< At least one row.
 constexpr std::uint64_t stack_bytes = 1 << 18;
 static_assert(buffer_bytes >= limits::columns * sizeof(double));
 
-constexpr std::uint64_t piece_bytes = 8 << 20;
+constexpr std::uint64_t checked_piece_bytes = 8 << 20;
 constexpr std::uint64_t opening_bytes = 1 << 16;  ///< Take about as long to read as a file takes to open.
 constexpr std::uint64_t round_bytes_per_rank = 256 << 20;
 /// These bound the flaws that one round can find.
@@ -39,8 +39,7 @@ struct Piece {
 };
 
 std::uint64_t window_end(const ArrayHeader& header, std::uint64_t row) {
-  const Window window = header.window_of(row);
-  return (window.samples.end - 1) * header.length + window.rows.end;
+  return header.rows_of(header.window_of(row)).end;
 }
 
 /// Deals the unchecked rows into rounds, alike on all ranks.
@@ -61,7 +60,7 @@ class Rounds {
         row_ = 0;
         continue;
       }
-      std::uint64_t end = row_ + piece_bytes / header.row_bytes();
+      std::uint64_t end = row_ + checked_piece_bytes / header.row_bytes();
       if (header.offset == ArrayHeader::encoded && end < header.rows()) end = window_end(header, end - 1);
       const engine::Range rows{row_, std::min({end, row_ + piece_samples * header.length, header.rows()})};
       pieces_.push_back({array_, rows, cost_});
@@ -124,8 +123,13 @@ class Checker {
   std::optional<std::string> read(std::uint64_t number, engine::Range rows) {
     const Findings::Array& array = findings_.arrays[number];
     const auto place = [&] {
-      return ArrayPlace{files_.path(array.file), array.stamp, data_formats()[array.format],
-                        std::string(findings_.names[number]), array.header};
+      return ArrayPlace{files_.path(array.file),
+                        array.stamp,
+                        data_formats()[array.format],
+                        std::string(findings_.names[number]),
+                        array.header,
+                        files_.selection(array.file),
+                        findings_.annex(number).index};
     };
     const engine::Vigil vigil([&] { return "reading " + files_.path(array.file).string(); });
     try {

@@ -7,6 +7,7 @@
 
 #include "array_reader.hpp"
 #include "bob_format.hpp"
+#include "kaldi/gmm.hpp"
 #include "model_datasets.hpp"
 
 namespace mixtide::io {
@@ -37,23 +38,25 @@ std::optional<StartingModel> read_named_parts(const std::filesystem::path& path)
 }
 
 Matrix read_centroids(File file, const Format& format) {
-  std::vector<std::pair<std::string, ArrayHeader>> arrays;
-  format.scan(file, "*", [&](const std::string& name, const Format::ReadHeader& header) {
+  std::vector<std::pair<std::string, Description>> arrays;
+  format.scan(file, {"*"}, [&](const std::string& name, const Format::ReadHeader& header) {
     arrays.emplace_back(name, header());
   });
   if (arrays.size() > 1)
     std::erase_if(arrays, [](const auto& one) { return one.first != "/array" && one.first != "/data"; });
-  if (arrays.size() != 1 || arrays[0].second.stacked) {
+  if (arrays.size() != 1 || arrays[0].second.header.stacked) {
     throw Error(
         "it is not a starting model; that is one K x D array, or has the datasets /weights, /means and "
         "/covariances, or /centroids");
   }
-  const auto& [name, header] = arrays[0];
+  const auto& [name, array] = arrays[0];
+  const ArrayHeader& header = array.header;
   require_model_shape(header.length, header.columns);
   Matrix centroids(header.length, header.columns);
   WindowCache windows;
   ArrayReader reader(windows);
-  reader.open(std::move(file), format, name, header, 0);
+  reader.open(std::move(file),
+              {.format = &format, .name = name, .header = header, .index = array.annex.index}, 0);
   reader.read({0, header.length}, engine::ElementType::float64,
               std::as_writable_bytes(std::span(centroids.values)));
   return centroids;
@@ -63,8 +66,9 @@ Matrix read_centroids(File file, const Format& format) {
 
 StartingModel read_start(const std::filesystem::path& file) {
   return naming(file, [&]() -> StartingModel {
-    File opened(file);
+    File opened = open_data(file);
     refuse_pickle(opened);
+    if (kaldi::is_gmm(opened)) return kaldi::read_gmm(opened);
     const Format& format = identify(opened);
     if (format.name == "hdf5") {
       if (std::optional<StartingModel> model = read_named_parts(file)) return std::move(*model);

@@ -54,7 +54,8 @@ bool Lines::read_more() {
   const std::string piece = file_.text(offset_, 1 << 16);
   if (piece.find('\0') != std::string::npos) {
     throw Error(
-        "it is not an HDF5 file or a NumPy .npy file, and a list cannot hold its NUL bytes; if it is a list, "
+        "it is in no format that mixtide reads, and text cannot hold its NUL bytes; if it is a list or a "
+        "table, "
         "save it as UTF-8 text");
   }
   offset_ += piece.size();

@@ -27,20 +27,29 @@ class Lines {
  public:
   static constexpr std::size_t longest = 1 << 20;
 
-  explicit Lines(const File& file) : file_(file) {}
+  /// The start of a line, and how many come before.
+  struct Place {
+    std::uint64_t offset;
+    std::uint64_t lines;
+  };
+
+  explicit Lines(const File& file, Place start = {})
+      : file_(file), offset_(start.offset), number_(start.lines) {}
   /// Valid until the next call; nothing after the last line.
   std::optional<std::string_view> next();
   /// Of the line that next() gave, from 1.
   std::uint64_t number() const { return number_; }
+  /// Of the line that next() will give.
+  Place place() const { return {offset_ - buffer_.size() + start_, number_}; }
 
  private:
   bool read_more();
 
   const File& file_;
-  std::uint64_t offset_ = 0;
+  std::uint64_t offset_;
   std::string buffer_;
   std::size_t start_ = 0;
-  std::uint64_t number_ = 0;
+  std::uint64_t number_;
 };
 
 /// Cuts lines into trimmed cells, quoted as in RFC 4180. A run of spaces is one separator.

@@ -2,7 +2,7 @@ import shutil
 
 import pytest
 
-pytest.register_assert_rewrite("harness", "textbook")
+pytest.register_assert_rewrite("harness", "textbook", "writers")
 
 
 @pytest.fixture(autouse=True)

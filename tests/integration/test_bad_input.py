@@ -60,10 +60,10 @@ def test_common_mistakes_are_named():
         refusal(f"scan {name}", "rows.npz", "zip archive", ".npy")
     Path("stems.txt").write_text("data/000\n")
     refusal("scan stems.txt --extension h5", "data/000h5", "write .h5")
-    Path("feats.scp").write_text("utt1 data/000.h5\n")
-    refusal("scan feats.scp", "line 1", "a key before the path", '"label path"')
-    Path("feats.scp").write_text("label path\nutt1 data/000.h5\n")
-    assert figures("scan feats.scp")["rows"] == 3000
+    Path("feats.txt").write_text("utt1 data/000.h5\n")
+    refusal("scan feats.txt", "line 1", "a key before the path", '"label path"')
+    Path("feats.txt").write_text("label path\nutt1 data/000.h5\n")
+    assert figures("scan feats.txt")["rows"] == 3000
     figures("gmm data -k 2 --iterations 1 -o data/model.h5")
     for options in ["", "--dataset array"]:
         refusal(f"scan data {options}", "data/model.h5", "mixtide model", "outside the input folder")

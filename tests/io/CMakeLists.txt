@@ -1,7 +1,7 @@
 mixtide_add_tests(io_tests LABEL unit
-  SOURCES arrays_test.cpp lists_test.cpp models_test.cpp outputs_test.cpp protocols_test.cpp scanned.cpp
+  SOURCES arrays_test.cpp lists_test.cpp models_test.cpp mutation_test.cpp outputs_test.cpp protocols_test.cpp scanned.cpp
     skipping_test.cpp
-  LIBRARIES mixtide_io mixtide_test_arrays)
+  LIBRARIES mixtide_io mixtide_fuzz_targets mixtide_test_arrays)
 
 mixtide_add_tests(io_full_tests LABEL full
   SOURCES scale_test.cpp scanned.cpp

@@ -27,45 +27,76 @@ Strings split(const std::string& text, char separator) {
   return parts;
 }
 
+/// The arrays that a row of the README describes, as it lists their figures.
+std::vector<io::InputSpec> specs_of(const fs::path& folder, const Strings& cells) {
+  const fs::path file = folder / split(split(cells[1], ' ')[1], ',')[0];
+  io::InputSpec spec{.paths = {file}};
+  if (file.stem() == "nested" || file.extension() == ".mat") spec.dataset = split(cells[2], '`')[1];
+  // It has MATLAB's arrays as HDF5 shows them.
+  if (file.extension() == ".mat") spec.format = "hdf5";
+  if (file.parent_path().filename() == "kaldi") spec.root = file.parent_path();
+  std::vector<io::InputSpec> specs{spec};
+  if (file.extension() == ".ark") specs.emplace_back(spec).paths[0].replace_extension(".scp");
+  if (file.extension() == ".mat" && split(cells[3], 'x').size() == 2) {
+    specs.emplace_back(spec).format = "";
+    specs.back().feature_axis = 0;
+  }
+  return specs;
+}
+
+void expect_figures(const io::InputSpec& spec, const Strings& cells) {
+  const auto inputs = scan(spec);
+  const Strings shape = split(cells[3], 'x');
+  const std::size_t columns = inputs->catalog().columns();
+  ASSERT_EQ(columns, shape.size() == 1 ? 1 : std::stoul(shape.back()));
+  ASSERT_EQ(inputs->catalog().rows(), std::stoul(shape[0]) * (shape.size() == 3 ? std::stoul(shape[1]) : 1));
+  const std::vector<double> values = all_values(*inputs);
+  const Strings sums = split(cells[4], ',');
+  for (std::size_t column = 0; column < sums.size(); ++column) {
+    double sum = 0;
+    double order = 0;
+    for (std::size_t row = 0; row < inputs->catalog().rows(); ++row) {
+      sum += values[row * columns + column];
+      order += static_cast<double>(row + 1) * values[row * columns];
+    }
+    EXPECT_NEAR(sum, std::stod(sums[column]), 1e-7 * std::abs(sum));
+    EXPECT_NEAR(order, std::stod(cells[5]), 1e-7 * std::abs(order));
+  }
+}
+
 /// Its README has a table row for each array: file, description, shape, column sums, and a check of row
 /// order.
 TEST(ReferenceFiles, GiveThePublishedSums) {
   MIXTIDE_NEEDS_REFERENCE_DATA();
   const fs::path folder = reference_data() / "formats";
-  std::set<fs::path> checked;
-  for (const std::string& line : split(read_file(folder / "README.md"), '\n')) {
-    if (!line.starts_with("| hdf5/") && !line.starts_with("| npy/")) continue;
-    SCOPED_TRACE(line);
-    const Strings cells = split(line, '|');
-    const fs::path file = folder / split(cells[1], ' ')[1];
-    const auto inputs =
-        scan({.paths = {file}, .dataset = file.stem() == "nested" ? split(cells[2], '`')[1] : ""});
-    const Strings sums = split(cells[4], ',');
-    ASSERT_EQ(inputs->catalog().columns(), sums.size());
-    const std::vector<double> values = all_values(*inputs);
-    for (std::size_t column = 0; column < sums.size(); ++column) {
-      double sum = 0;
-      double order = 0;
-      for (std::size_t row = 0; row < inputs->catalog().rows(); ++row) {
-        sum += values[row * sums.size() + column];
-        order += static_cast<double>(row + 1) * values[row * sums.size()];
-      }
-      EXPECT_NEAR(sum, std::stod(sums[column]), 1e-7 * std::abs(sum));
-      EXPECT_NEAR(order, std::stod(cells[5]), 1e-7 * std::abs(order));
+  std::set<fs::path> unchecked;
+  for (const char* format : {"audio", "csv", "hdf5", "htk", "kaldi", "matlab", "npy", "zarr"}) {
+    for (const std::string& name : names_in(folder / format)) {
+      if (!name.starts_with("diag.")) unchecked.insert(folder / format / name);  // Those are a model.
     }
-    checked.insert(file);
   }
-  EXPECT_EQ(checked.size(), names_in(folder / "hdf5").size() + names_in(folder / "npy").size());
+  const std::set<fs::path> all = unchecked;
+  for (const std::string& line : split(read_file(folder / "README.md"), '\n')) {
+    const Strings cells = split(line, '|');
+    if (cells.size() != 6) continue;
+    for (const io::InputSpec& spec : specs_of(folder, cells)) {
+      if (!all.contains(spec.paths[0])) continue;
+      SCOPED_TRACE(spec.paths[0].string() + line);
+      expect_figures(spec, cells);
+      unchecked.erase(spec.paths[0]);
+    }
+  }
+  EXPECT_THAT(unchecked, ::testing::IsEmpty());
 }
 
-TEST(ReferenceFiles, OtherFormatsAreRefusedByName) {
+TEST(ReferenceFiles, MatlabArraysAreReadAsMatlabShowsThem) {
   MIXTIDE_NEEDS_REFERENCE_DATA();
-  const fs::path folder = reference_data() / "formats";
-  for (const std::string& name : names_in(folder / "csv")) {
-    EXPECT_THAT(input_error({{folder / "csv" / name}}), Says({name, "table of numbers"}));
-  }
-  EXPECT_THAT(input_error({{folder / "matlab/partial.mat"}}), Says({"partial.mat", "MATLAB"}));
-  EXPECT_THAT(input_error({{folder / "kaldi/float.ark"}}), Says({"float.ark", "not an HDF5 file"}));
+  const fs::path file = reference_data() / "formats/matlab/array.mat";
+  EXPECT_THAT(input_error({{file}}), Says({"it holds /a1x2, /a2x1, /a2x2, /a2x2x2; choose"}));
+  const std::vector<double> stored =
+      all_values(*scan({.paths = {file}, .dataset = "a2x2x2", .format = "hdf5"}));
+  const std::vector<double> shown = all_values(*scan({.paths = {file}, .dataset = "a2x2x2"}));
+  for (std::size_t i = 0; i < 8; ++i) EXPECT_EQ(shown.at(i), stored.at(i % 2 * 4 + (i & 2) + i / 4));
 }
 
 class Arrays : public ::testing::Test {

@@ -136,7 +136,7 @@ TEST_F(Lists, BadListsNameTheLineAndTheCause) {
       {"file,speaker\na.npy,x\n", {"line 1", "named path"}},
       {"sub\\b c.npy\n", {"line 1", "/ instead of \\"}},
       {"sub\n", {"line 1", "a folder"}},
-      {"list.csv\n", {"line 1", "not an HDF5 file or a NumPy"}},
+      {"list.csv\n", {"line 1", "no row of numbers"}},
       {"path,speaker\na.npy,x\n,y\n", {"line 3 has no path"}},
       {"path,speaker\na.npy,Doe, J\n", {"line 2 has 3 cells"}},
       {"path,speaker\na.npy,\"x\na.npy,y\n", {"line 2", "never closed"}},
@@ -144,10 +144,6 @@ TEST_F(Lists, BadListsNameTheLineAndTheCause) {
       {"path,Path\na.npy,a.npy\n", {"several columns named path"}},
       {std::string("\xff\xfep\0a\0t\0h\0", 10), {"UTF-8"}},
       {std::string(3 << 20, 'x'), {"line 1 is longer"}},
-      {"1.5,2\n3,4e-2\n", {"table of numbers"}},
-      {"x;y\n1,5;-2\n", {"table of numbers"}},
-      {"a,b,c,kind\n5.1,3.5,nan,setosa\n4.9,3,1.4,setosa\n", {"table of numbers"}},
-      {"1\n2\n", {"table of numbers", "--format list"}},
   };
   for (const auto& [text, parts] : cases) {
     EXPECT_THAT(input_error(list(text)), ::testing::AllOf(Says({list_}), Says(parts))) << text.substr(0, 80);

@@ -27,17 +27,5 @@ TEST(InputScale, HundredThousandFilesWithFewDescriptorsInTheDeclaredMemory) {
   });
 }
 
-/// Such a chunk is decoded again for each part of its rows, because all columns of it would not fit.
-TEST(InputScale, ChunksThatSpanWholeColumns) {
-  const ScratchFolder folder;
-  const StoredArray array = numbered({150'000, 60});
-  write_hdf5(folder / "x.h5", "data", array, {.chunk = {150'000, 1}, .filters = {Hdf5Storage::Filter::gzip}});
-  Messages messages;
-  const auto inputs = scan({{folder / "x.h5"}}, {.observer = &messages});
-  EXPECT_THAT(messages.text, Says({"x.h5", "3 times"}));
-  EXPECT_LT(inputs->needs().back().bytes_per_thread, 40 << 20);
-  EXPECT_TRUE(all_values(*inputs) == array.values);
-}
-
 }  // namespace
 }  // namespace mixtide::testing

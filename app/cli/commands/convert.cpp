@@ -5,7 +5,10 @@
 namespace mixtide::cli {
 namespace {
 
-const Choices<FileFormat> file_formats{{"mixtide", FileFormat::mixtide}, {"bob", FileFormat::bob}};
+const Choices<FileFormat> file_formats{{"mixtide", FileFormat::mixtide},
+                                       {"bob", FileFormat::bob},
+                                       {"kaldi", FileFormat::kaldi},
+                                       {"kaldi-text", FileFormat::kaldi_text}};
 
 class ConvertCommand : public Command {
  public:

@@ -15,6 +15,7 @@ class ScanCommand : public Command {
     const Scan scan = session.scan({settings.files}, options_, settings.run);
     if (settings.run.dry_run) return plan_figures(scan.report);
     Figures figures = shape_figures(scan.report);
+    if (!scan.column_names.empty()) figures.add("column_names", scan.column_names);
     figures.add("types", scan.stored_types);
     figures.add("shortest_sample", scan.shortest_sample);
     figures.add("longest_sample", scan.longest_sample);

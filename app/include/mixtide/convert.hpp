@@ -9,7 +9,7 @@
 
 namespace mixtide {
 
-enum class FileFormat { mixtide, bob };
+enum class FileFormat { mixtide, bob, kaldi, kaldi_text };
 
 struct ConvertOptions {
   FileFormat to = FileFormat::mixtide;
@@ -31,12 +31,13 @@ struct Conversion {
   Report report;
 };
 
-/// Of a model, a file of speakers or a file of statistics; mixtide's or Bob's.
+/// Of a model, a file of speakers or a file of statistics; mixtide's, Bob's or Kaldi's.
 Contents read_contents(Session& session, const std::filesystem::path& file);
 
-/// Writes a model, statistics or speakers to RunOptions::output in another format, without changing a value.
-/// One of our files of many speakers or samples becomes a folder of Bob's files, and a folder or list of
-/// those becomes one of ours. Of `input`, the paths, the root and the extension apply.
+/// Writes a model, statistics or speakers to RunOptions::output in another format, without changing a value,
+/// except that Kaldi's rounds to float32. One of our files of many speakers or samples becomes a folder of
+/// Bob's files, and a folder or list of those becomes one of ours. Of `input`, the paths, the root and the
+/// extension apply.
 Conversion convert(Session& session, const Files& input, const ConvertOptions& options,
                    const RunOptions& run);
 

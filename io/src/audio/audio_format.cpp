@@ -47,9 +47,12 @@ extern const Format audio_format = {
     .title = "WAV, FLAC or NIST SPHERE audio",
     .extensions = audio_extensions,
     .recognises = is_audio,
-    .scan = [](const File& file, const std::string&,
-               const Format::Found& found) { found("", [&] { return AudioDecoder(file).header(); }); },
-    .open = [](const File& file, const std::string&) -> std::unique_ptr<Decoder> {
+    .scan =
+        [](const File& file, const Selection& selection, const Format::Found& found) {
+          selection.require_rows_as_stored();
+          found("", [&] { return AudioDecoder(file).header(); });
+        },
+    .open = [](const File& file, const ArrayPlace&) -> std::unique_ptr<Decoder> {
       return std::make_unique<AudioDecoder>(file);
     }};
 

@@ -19,14 +19,6 @@ struct ListedRecording {
   const FileList& files;
   std::size_t file;
 
-  /// Such as an earlier run's features beside the audio.
-  bool is_array_in_folder(const InputSpec& spec) const {
-    const std::filesystem::path path = files.path(file);
-    const Format* format = format_of_extension(path);
-    return format != nullptr && format->name != "audio" && files.provenance(file).empty() &&
-           std::ranges::count(spec.paths, path) == 0;
-  }
-
   /// NIST's lists call the two sides of a call A and B.
   std::size_t channel(std::size_t otherwise) const {
     const std::string cell = lower_case(std::string(files.cell(file, "channel")));
@@ -57,9 +49,8 @@ void require_one_recording(const ListedRecording& one, const ListedRecording& ot
 }
 
 /// The first row of `files` with each name.
-std::vector<std::uint32_t> distinct_recordings(const engine::Context& context, const InputSpec& spec,
-                                               const FileList& files, const std::optional<FileList>& others,
-                                               std::size_t channel) {
+std::vector<std::uint32_t> distinct_recordings(const engine::Context& context, const FileList& files,
+                                               const std::optional<FileList>& others, std::size_t channel) {
   const auto listed = [&](std::size_t row) {
     return row < files.size() ? ListedRecording{files, row} : ListedRecording{*others, row - files.size()};
   };
@@ -70,7 +61,7 @@ std::vector<std::uint32_t> distinct_recordings(const engine::Context& context, c
   for (std::size_t row = 0; row < rows; ++row) {
     context.check_cancelled();
     listed(row).channel(channel);
-    if (!listed(row).is_array_in_folder(spec)) by_hash.emplace_back(std::hash<std::string>()(name(row)), row);
+    by_hash.emplace_back(std::hash<std::string>()(name(row)), row);
   }
   std::sort(by_hash.begin(), by_hash.end());
   std::vector<std::uint32_t> firsts;
@@ -83,11 +74,6 @@ std::vector<std::uint32_t> distinct_recordings(const engine::Context& context, c
     } else if (next->second < files.size()) {
       firsts.push_back(static_cast<std::uint32_t>(next->second));
     }
-  }
-  if (firsts.empty()) {
-    throw Error(fmt::format(
-        "{}: no file in this folder ends in .wav, .flac or .sph; choose the files with --extension or a list",
-        spec.paths[0].string()));
   }
   std::sort(firsts.begin(), firsts.end());
   return firsts;
@@ -110,6 +96,7 @@ Recordings::Recordings(engine::Context& context, InputSpec spec,
                        const std::vector<std::filesystem::path>& other_lists, std::size_t channel,
                        std::size_t rate) {
   spec.keep_columns = true;
+  spec.audio = true;
   state_ = std::make_unique<State>(context, spec);
   state_->channel = channel;
   state_->rate = rate;
@@ -121,7 +108,7 @@ Recordings::Recordings(engine::Context& context, InputSpec spec,
   state_->bytes = list_bytes(state_->files) + (others ? list_bytes(*others) : 0);
   context.ranks().together([&] {
     if (context.ranks().is_root())
-      state_->rows = distinct_recordings(context, spec, state_->files, others, channel);
+      state_->rows = distinct_recordings(context, state_->files, others, channel);
   });
   context.ranks().share(state_->rows);
 }

@@ -34,6 +34,9 @@ struct InputSpec {
   bool by_checkpoint_name = false;
   /// Stands in for an empty `extension` on listed names that do not end as a data file does. Audio does not.
   std::string default_extension = {};
+  int feature_axis = -1;   ///< The axis of each array that holds the columns; negative from the end.
+  bool audio = false;      ///< Whether a folder stands for its audio alone.
+  bool reads_rows = true;  ///< If not, Source::needs() leaves out what decoding them takes.
 };
 
 /// The root attribute of a feature file, and the entry of a model's provenance, that holds the settings of
@@ -43,7 +46,7 @@ inline constexpr const char* front_end_attribute = "front_end";
 /// Such as "filters is 20 instead of 24". Empty if the settings agree, or if either side has none.
 std::string front_end_differences(std::string_view ours, std::string_view theirs);
 
-/// What InputSpec::format accepts: the data formats, then "list" and "csv-list".
+/// What InputSpec::format accepts: the data formats, then "list", "csv-list" and "scp".
 std::vector<std::string> input_formats();
 
 /// Rows in files. The catalog has no columns only if no sample has a width.
@@ -53,6 +56,8 @@ class Inputs : public engine::Source {
   virtual std::map<std::string, std::uint64_t> stored_types() const = 0;
   /// Samples by format, such as "hdf5".
   virtual std::map<std::string, std::uint64_t> formats() const = 0;
+  /// Of the first array that names its columns; empty if none does.
+  virtual std::vector<std::string> column_names() const = 0;
   /// From the label column of a CSV list; empty without one.
   virtual std::string label(std::uint64_t sample) const = 0;
   /// The names in the headers of the CSV lists, in order: "Subject ID" is subject_id. Needs
@@ -78,6 +83,7 @@ class Inputs : public engine::Source {
 /// Collective. Reads the lists and the files' headers, shared out over the ranks, and reports progress in
 /// files. Throws, on all ranks, an Error about the first bad file, or if no file is named at all. Samples
 /// that it skips instead are listed to the observer, and the rest are as if they had never been named.
+/// The budget must outlive the result.
 std::unique_ptr<Inputs> scan_inputs(engine::Context& context, const InputSpec& spec);
 
 }  // namespace mixtide::io

@@ -16,10 +16,13 @@ inline constexpr int model_format_version = 1;
 /// Equal models give equal bytes.
 void write_model(const Model& model, const OutputFile& output);
 
-/// What write_model() holds besides the model.
+/// As Kaldi's DiagGmm, which rounds to float32.
+void write_kaldi_model(const GmmModel& model, bool binary, const OutputFile& output);
+
+/// What either of those holds besides the model.
 engine::Need model_writing_need(std::size_t components, std::size_t columns);
 
-/// A file that write_model() wrote, or a GMM file of Bob's.
+/// A file that write_model() wrote, or a GMM file of Bob's or Kaldi's.
 Model read_model(const std::filesystem::path& path);
 /// False for a folder, and for a file that could be a list. Throws if it cannot be opened.
 bool may_be_model(const std::filesystem::path& path);
@@ -27,8 +30,8 @@ bool may_be_model(const std::filesystem::path& path);
 /// K x D centroids, or a mixture.
 using StartingModel = std::variant<Matrix, GmmModel>;
 
-/// A model file, a GMM file of Bob's, an HDF5 file with just a model's datasets, or a K x D array in any data
-/// format. A mixture comes without history, and of its provenance with only the front end.
+/// A model file, a GMM file of Bob's or Kaldi's, an HDF5 file with just a model's datasets, or a K x D array
+/// in any data format. A mixture comes without history, and of its provenance with only the front end.
 StartingModel read_start(const std::filesystem::path& file);
 
 }  // namespace mixtide::io

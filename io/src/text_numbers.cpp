@@ -1,0 +1,37 @@
+#include "text_numbers.hpp"
+
+#include <algorithm>
+#include <charconv>
+#include <cmath>
+
+namespace mixtide::io {
+
+std::optional<double> parse_decimal(std::string_view word) {
+  double value = 0;
+  const auto plain = std::from_chars(word.data(), word.data() + word.size(), value);
+  if (plain.ec == std::errc() && plain.ptr == word.data() + word.size()) return value;
+
+  constexpr std::string_view minus = "\xe2\x88\x92";
+  constexpr std::size_t longest = 1000;
+  if (word.empty() || word.size() > longest || word.back() == ',') return std::nullopt;
+  std::string text(word.substr(word.starts_with('+') && !word.starts_with("+-") ? 1 : 0));
+  for (std::size_t at = 0; (at = text.find(minus)) != std::string::npos;) text.replace(at, minus.size(), "-");
+  for (char& c : text) c = c == ',' ? '.' : c == 'D' || c == 'd' || c == 'E' ? 'e' : c;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
+  if (error == std::errc::invalid_argument || end != text.data() + text.size()) return std::nullopt;
+  if (error == std::errc()) return value;
+  const std::size_t first_digit = text.find_first_not_of("-0");
+  const bool tiny =
+      text.find('e') != std::string::npos ? text.find("e-") != std::string::npos : text[first_digit] == '.';
+  return std::copysign(tiny ? 0 : HUGE_VAL, text[0] == '-' ? -1 : 1);
+}
+
+std::string excerpt(std::string_view text) {
+  constexpr std::size_t longest = 60;
+  std::string shown(text.substr(0, longest));
+  std::ranges::replace_if(
+      shown, [](unsigned char c) { return c < ' ' || c == 0x7f; }, '?');
+  return "'" + shown + (text.size() > longest ? "...'" : "'");
+}
+
+}  // namespace mixtide::io

@@ -1,0 +1,16 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+namespace mixtide::io {
+
+/// The nearest float64 to a decimal number, also with a plus sign, a typographic minus, a decimal comma or
+/// Fortran's D for the exponent. "nan" and "inf" count as numbers.
+std::optional<double> parse_decimal(std::string_view word);
+
+/// In quotation marks and fit for a message: short, and without control characters.
+std::string excerpt(std::string_view text);
+
+}  // namespace mixtide::io
