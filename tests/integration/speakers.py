@@ -15,7 +15,7 @@ def write_list(path, header, rows):
 
 
 def write_corpus(folder="data", columns=7, seed=0, **lists):
-    """Each list is (speakers, files of each). Returns its (path, speaker, rows), with speakers interleaved."""
+    """Each list is (speakers, files of each). Returns its (path, speaker, rows); speakers alternate."""
     random = np.random.default_rng(seed)
     centres = 2 * random.normal(size=(5, columns))
     voices = {}
