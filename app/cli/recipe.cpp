@@ -8,6 +8,7 @@
 #include <array>
 #include <fstream>
 #include <map>
+#include <utility>
 
 #include "feature_options.hpp"
 #include "measures.hpp"
@@ -20,9 +21,13 @@ namespace fs = std::filesystem;
 
 /// Bob renamed the recipe in 2022.
 constexpr std::array<std::string_view, 2> built_in_recipes{"gmm-default", "gmm-voxforge"};
-/// Where Bob's recipe differs from the commands' defaults.
-constexpr std::array gmm_default{"ubm.components=256", "ubm.iterations=25", "ubm.tolerance=0",
-                                 "ubm.variance-floor=5e-4", "enroll.variance-floor=5e-4"};
+/// What Bob calls some keys.
+constexpr std::array<std::pair<std::string_view, std::string_view>, 5> bobs_keys{
+    {{"number-of-gaussians", "ubm.components"},
+     {"gaussians", "ubm.components"},
+     {"relevance-factor", "enroll.relevance"},
+     {"ubm-training-iterations", "ubm.iterations"},
+     {"mean-var-update-threshold", "ubm.variance-floor"}}};
 constexpr std::size_t longest_recipe = 1 << 20;
 
 /// As it would be typed after an option; nothing for a table or a date.
@@ -37,31 +42,30 @@ std::optional<std::string> option_text(const toml::node& node) {
   return fmt::to_string(fmt::join(parts, ","));
 }
 
+bool is_built_in(const std::string& name) {
+  return std::ranges::count(built_in_recipes, lower_case(name)) > 0;
+}
+
 bool names_a_file(const std::string& init) { return init.find_first_of("./") != std::string::npos; }
 
-[[noreturn]] void refuse_key(const std::string& key, const std::map<std::string, Parser>& tables) {
-  std::vector<std::string> keys, options;
+/// The right option in the wrong table or in none, or Bob's name for it, or else the nearest spelling.
+std::string nearest_key(const std::string& key, const std::map<std::string, Parser>& tables) {
+  const std::string typed = key.substr(key.find('.') + 1);
+  std::vector<std::string> keys, namesakes;
   for (const auto& [table, parser] : tables) {
-    for (const std::string& option : parser.names())
-      keys.push_back(table + "." + option), options.push_back(option);
+    for (const std::string& option : parser.names()) {
+      keys.push_back(table + "." + option);
+      if (option == typed) namesakes.push_back(keys.back());
+    }
   }
-  // The right option in the wrong table or in none, or else the nearest spelling.
-  const auto same = std::ranges::find(options, key.substr(key.find('.') + 1));
-  const std::string wanted = same != options.end() && nearest_word(key, keys, 2).empty()
-                                 ? keys[same - options.begin()]
-                                 : nearest_word(key, keys);
-  throw UsageError(fmt::format("unknown recipe key '{}'. Did you mean {}?", key, wanted));
+  for (const auto& [theirs, ours] : bobs_keys) {
+    if (theirs == typed) namesakes.emplace_back(ours);
+  }
+  return nearest_word(key, namesakes.empty() ? keys : namesakes);
 }
 
 }  // namespace
 
-RecipeLayers::RecipeLayers() : name_(built_in_recipes.front()) {
-  for (const char* assignment : gmm_default) set(assignment, name_);
-}
-
-bool RecipeLayers::is_built_in(const std::string& name) {
-  return std::ranges::count(built_in_recipes, lower_case(name)) > 0;
-}
 std::string RecipeLayers::built_in_names() { return fmt::to_string(fmt::join(built_in_recipes, "|")); }
 
 void RecipeLayers::load(const std::string& name_or_file) {
@@ -116,17 +120,14 @@ void RecipeLayers::set(const std::string& assignment, const std::string& origin)
 void RecipeLayers::put(Setting setting) {
   setting.key = lower_case(setting.key);
   std::ranges::replace(setting.key, '_', '-');
-  std::erase_if(settings_, [&](const Setting& earlier) {
-    // A start in a file has its own number of components.
-    const bool outdated = earlier.key == "ubm.components" && earlier.origin == built_in_recipes.front() &&
-                          setting.key == "ubm.init" && names_a_file(setting.value);
-    return earlier.key == setting.key || outdated;
-  });
+  std::erase_if(settings_, [&](const Setting& earlier) { return earlier.key == setting.key; });
   settings_.push_back(std::move(setting));
 }
 
 speaker::Recipe RecipeLayers::recipe(fs::path& start) const {
-  speaker::Recipe recipe{.name = name_};
+  speaker::Recipe recipe = speaker::gmm_default();
+  if (!name_.empty()) recipe.name = name_;
+  const std::size_t usual_components = std::exchange(recipe.ubm.components, 0);
   std::map<std::string, Parser> tables;
   declare_front_end(tables["features"], recipe.features);
   declare_mixture(tables["ubm"], recipe.ubm, start);
@@ -138,10 +139,13 @@ speaker::Recipe RecipeLayers::recipe(fs::path& start) const {
       const auto table = tables.find(setting.key.substr(0, dot));
       if (dot == std::string::npos || table == tables.end() ||
           !table->second.set(setting.key.substr(dot + 1), setting.key, setting.value))
-        refuse_key(setting.key, tables);
+        throw UsageError(fmt::format("unknown recipe key '{}'. Did you mean {}?", setting.key,
+                                     nearest_key(setting.key, tables)));
     } catch (const UsageError& error) {
       throw UsageError(fmt::format("{}: {}", setting.origin, error.what()));
     }
+  // A start in a file has its own number of components.
+  if (recipe.ubm.components == 0 && start.empty()) recipe.ubm.components = usual_components;
   return recipe;
 }
 

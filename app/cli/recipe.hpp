@@ -13,9 +13,6 @@ namespace mixtide::cli {
 /// was set.
 class RecipeLayers {
  public:
-  /// Begins with gmm-default.
-  RecipeLayers();
-
   /// A built-in recipe's name, or a file.
   void load(const std::string& name_or_file);
   /// "table.key=value".
@@ -24,7 +21,6 @@ class RecipeLayers {
   /// `start` becomes the file that ubm.init names, if any.
   speaker::Recipe recipe(std::filesystem::path& start) const;
 
-  static bool is_built_in(const std::string& name);
   /// For the help: the names of the built-in recipes.
   static std::string built_in_names();
 

@@ -22,7 +22,7 @@ void declare_enrolment(Parser& parser, speaker::EnrollOptions& options) {
   declare_ubm_precision(parser, options.precision);
 }
 
-void declare_scoring(Parser& parser, speaker::ScoreOptions& options) {
+void declare_scoring(Parser& parser, speaker::ScoreRule& options) {
   using speaker::ScoreMethod;
   using speaker::ScoreNorm;
   parser.choice({"method", "", "The linear score, or the log-likelihood ratio"}, options.method,

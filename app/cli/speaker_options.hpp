@@ -8,7 +8,7 @@
 namespace mixtide::cli {
 
 void declare_enrolment(Parser& parser, speaker::EnrollOptions& options);
-void declare_scoring(Parser& parser, speaker::ScoreOptions& options);
+void declare_scoring(Parser& parser, speaker::ScoreRule& options);
 void declare_ubm_precision(Parser& parser, std::optional<Precision>& precision);
 
 /// Loads RunOptions::model_file, which must be a mixture.

@@ -67,6 +67,7 @@ class Extraction {
     graph.add({"features", [this](engine::Context& context) { extract(context); }, {planned}});
     result_.front_end = job_.front_end;
     result_.report = call_.run();
+    result_.highest_rate = highest_rate_;
     return std::move(result_);
   }
 

@@ -102,7 +102,7 @@ Provenance provenance_of(const speaker::Adaptation& options) {
           {"variance_floor", options.variance_floor ? fmt::to_string(*options.variance_floor) : "default"}};
 }
 
-Provenance provenance_of(const speaker::ScoreOptions& options) {
+Provenance provenance_of(const speaker::ScoreRule& options) {
   constexpr std::array norms{"none", "z", "t", "s"};
   return {{"method", options.method == speaker::ScoreMethod::linear ? "linear" : "llr"},
           {"per_row", options.per_row ? "yes" : "no"},

@@ -11,7 +11,7 @@ namespace mixtide::app {
 Provenance provenance_of(const KMeansOptions& options);
 Provenance provenance_of(const GmmOptions& options);
 Provenance provenance_of(const speaker::Adaptation& options);
-Provenance provenance_of(const speaker::ScoreOptions& options);
+Provenance provenance_of(const speaker::ScoreRule& options);
 
 /// What a checkpoint must share with the options to be resumed: their provenance, less the release and the
 /// limit on iterations, and with the values of a given start.

@@ -2,6 +2,7 @@
 
 import re
 import shutil
+import wave
 from pathlib import Path
 
 import numpy as np
@@ -132,6 +133,9 @@ def test_no_listed_path_leads_out_of_the_folder(recordings):
     before = set(Path().rglob("*"))
     assert figures(f"run --protocol a/b/lists --audio data {SMALL} -o a/b/out")["probes"] == 4
     assert all(path.is_relative_to("a/b/out") for path in set(Path().rglob("*")) - before)
+    assert (
+        figures("scan a/b/lists/probe.csv --root a/b/out/extractor --extension .h5 --by-key")["samples"] == 4
+    )
 
 
 def bobs_layout():
@@ -200,6 +204,8 @@ def test_untidy_lists_and_recipe(corpus):
         ("--set ubm.componets=4", ["unknown recipe key 'ubm.componets'", "Did you mean ubm.components?"]),
         ("--set ubm.relevance=4", ["Did you mean enroll.relevance?"]),
         ("--set enrol.iterations=4", ["Did you mean enroll.iterations?"]),
+        ("--set ubm.number_of_gaussians=4", ["Did you mean ubm.components?"]),
+        ("--set features.cepstra=99", ["[features]", "--cepstra"]),
         ("--set seed=4", ["Did you mean ubm.seed?"]),
         ("--set ubm.seed", ["KEY=VALUE"]),
         ("--set ubm.seed=x", ["ubm.seed takes"]),
@@ -225,6 +231,49 @@ def test_a_bad_probe_shows_before_training_or_is_skipped(corpus):
     found = figures(f"{FEATURES} --on-error skip")
     assert (found["skipped"], found["probes"], found["samples"]) == (2, 11, 11)
     assert all(name in Path("out/report.html").read_text() for name in ("probe/3.h5", "train/0.h5"))
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "cause"),
+    [
+        ("enroll", "path,speaker\nenroll/0.h5,\n", "has no speaker"),
+        ("trials", "model,probe\nnobody,probe/0.h5\n", "no model 'nobody'"),
+        ("tnorm", "path\ntrain/0.h5\ntrain/1.h5\n", "has no speaker"),
+    ],
+)
+def test_mistakes_in_lists_show_before_training(corpus, name, text, cause):
+    Path(f"data/{name}.csv").write_text(text)
+    result = run(f"{FEATURES} --set score.norm=t")
+    assert result.status == 1 and f"data/{name}.csv" in result.err and cause in result.err
+    assert not Path("out/ubm.h5").exists()
+
+
+def test_an_unknown_trial_is_passed_over_only_when_asked(recordings):
+    model = read_table("data/enroll.csv")[0]["speaker"]
+    write_list(
+        "data/trials.csv", "model,probe", [[name, recordings["probe"][0]] for name in (model, "nobody")]
+    )
+    assert "left out 1 trial" in succeed(f"{AUDIO} --on-error skip").err
+    assert "no model 'nobody'" in run(AUDIO).err
+
+
+def test_what_would_mislead_is_refused_removed_or_warned_of(corpus):
+    line = f"{bobs_layout()} -o out"
+    assert "no effect with --features" in succeed(f"{line} --set features.cepstra=12").err
+    refusal(f"{line} --set ubm.init=out/ubm.h5", "would overwrite", status=2)
+    shutil.rmtree("protocol/eval")
+    succeed(f"{line} --set score.norm=z")
+    assert not [path for path in Path("out").iterdir() if "eval" in path.name or "cohort" in path.name]
+
+
+def test_trials_at_another_rate_are_warned_of(recordings):
+    for name in recordings["enroll"] + recordings["probe"]:
+        with wave.open(f"data/{name}") as file:
+            samples = file.readframes(file.getnframes())
+        with wave.open(f"data/{name}", "w") as file:
+            file.setparams((1, 2, 16_000, 0, "NONE", ""))
+            file.writeframes(np.frombuffer(samples, np.int16).repeat(2).tobytes())
+    assert "features.sample-rate=8000" in succeed(AUDIO).err
 
 
 def test_unlabelled_probes_are_scored_but_not_evaluated(corpus):

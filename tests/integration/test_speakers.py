@@ -1,5 +1,6 @@
 """stats, enroll and score, against plain NumPy."""
 
+import re
 from pathlib import Path
 
 import h5py
@@ -188,6 +189,14 @@ def test_a_side_without_rows_scores_nan(corpus, method):
     assert [read_table("best.csv")[1][name] for name in ("score", "decision")] == ["nan", "reject"]
 
 
+def test_models_that_do_not_name_their_ubm_are_compared_with_it(corpus):
+    with h5py.File("speakers.h5", "r+") as file:
+        del file.attrs["ubm"]
+    succeed("gmm data/train.csv -k 6 --iterations 1 -o other.h5")
+    assert "warning" not in succeed(f"{SCORE} -o scores.csv").err
+    assert "another UBM" in succeed("score other.h5 speakers.h5 data/probe.csv -o scores.csv").err
+
+
 def test_refusals(corpus):
     succeed("gmm data/train.csv -k 6 --seed 1 -o other.h5")
     succeed("kmeans data/train.csv -k 6 -o centroids.h5")
@@ -199,6 +208,9 @@ def test_refusals(corpus):
     refusal("enroll ubm.h5 data/enroll -o x.h5", "has no speaker")
     refusal(f"{SCORE} --trials trials.csv -o x.csv", "trials.csv", "line 3", "no model 's9'")
     refusal(f"{SCORE} --trials strangers.csv -o x.csv", "no probe 'probe/0'", "such as 'probe/0.h5'", ranks=2)
+    write("more/probe/0.h5", corpus["probe"][1][2])
+    write_list("more/probe.csv", "path,speaker", [["probe/0.h5", "s0"]])
+    refusal(f"{SCORE} more/probe.csv -o x.csv", "two probes", "data/probe/0.h5", "more/probe/0.h5")
     refusal(f"{SCORE} --norm t -o x.csv", "needs --t-cohort", status=2)
     for output in [
         "-o speakers.h5",
@@ -228,6 +240,11 @@ def test_more_vectors_than_memory_give_the_same_scores():
     assert measured(f"{line} -o roomy.csv")[1] > 110 * MIB
     assert measured(f"{line} --memory 96M -o tight.csv")[1] <= 96 * MIB
     assert Path("roomy.csv").read_bytes() == Path("tight.csv").read_bytes()
+    pairs = [[model, f"probes.npy[{probe}]"] for model in range(53) for probe in range(700)]
+    write_list("trials.csv", "model,probe", pairs)
+    advice = refusal(f"{line} --trials trials.csv --memory 30M -o listed.csv", "or more")
+    succeed(f"{line} --trials trials.csv {re.search(r'--memory [0-9]+M', advice)[0]} -o listed.csv")
+    assert Path("listed.csv").read_bytes() == Path("tight.csv").read_bytes()
     ubm = read("ubm.h5")
     model = textbook.adapt(np.load("52.npy"), ubm)
     assert read_scores("tight.csv")[-1] == pytest.approx(

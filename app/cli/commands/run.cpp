@@ -59,8 +59,8 @@ class RunCommand : public Command {
       figures.add("reused_files", result.reused_files);
     }
     figures.add_detail("reused_stages", result.reused_stages);
-    add_scoring(figures, result.scoring);
-    if (result.scoring.unlabelled == 0) add_measures(figures, result.evaluation);
+    add_scoring(figures, result.dev);
+    if (result.dev.unlabelled == 0) add_measures(figures, result.evaluation);
     figures.add("scores", (settings.run.output / "scores-dev.csv").string());
     figures.add("report", (settings.run.output / "report.html").string());
     add_costs(figures, result.report);

@@ -14,7 +14,7 @@ class ScoreCommand : public Command {
     parser.path({"best-match", "FILE.csv", "Where to write each probe's best model"}, options_.best_match);
     parser.path({"z-cohort", "INPUT", "Probes of other speakers, found and read as INPUT is"}, z_cohort_);
     parser.path({"t-cohort", "COHORT.h5", "Models of other speakers, from enroll"}, options_.t_cohort);
-    declare_scoring(parser, options_);
+    declare_scoring(parser, options_.rule);
     declare_input_and_running(parser, settings);
   }
 

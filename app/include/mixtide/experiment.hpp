@@ -20,19 +20,23 @@ struct Corpus {
   OnError on_error = OnError::fail;
 };
 
-/// The options of each stage. The protocol gives the trials and the cohorts, so `score` names no files.
+/// The options of each stage. The protocol gives the trials and the cohorts.
 struct Recipe {
   std::string name = {};  ///< For the report.
   FeatureOptions features = {};
   GmmOptions ubm = {};
   EnrollOptions enroll = {};
-  ScoreOptions score = {};
+  ScoreRule score = {};
   EvaluateOptions evaluate = {};
 };
 
+/// Bob's recipe of that name.
+Recipe gmm_default();
+
 struct Experiment {
   Evaluation evaluation;  ///< Without targets and non-targets if the probes have no labels.
-  Scoring scoring;        ///< Of the group "dev".
+  Scoring dev;
+  std::optional<Scoring> eval;  ///< If the protocol has that group.
   std::uint64_t extracted_files = 0;
   std::uint64_t reused_files = 0;
   std::vector<std::string> reused_stages;

@@ -30,6 +30,7 @@ struct Features {
   std::uint64_t skipped = 0;  ///< Silent, too short or bad. Their feature files have no rows.
   std::uint64_t frames = 0;   ///< Rows in all the feature files.
   double audio_seconds = 0;
+  std::size_t highest_rate = 0;                      ///< In Hz, after any conversion.
   std::vector<SkippedRecording> skipped_recordings;  ///< The first 1,000.
   std::string front_end;                             ///< The settings, as the files record them.
   Report report;

@@ -47,16 +47,21 @@ enum class ScoreNorm {
   s   ///< The mean of those two.
 };
 
-struct ScoreOptions {
+/// How a trial is scored and decided.
+struct ScoreRule {
   ScoreMethod method = ScoreMethod::linear;
-  bool per_row = true;                ///< Whether a score is divided by the probe's rows.
-  std::filesystem::path trials = {};  ///< Pairs of model and probe; by default all pairs.
+  bool per_row = true;  ///< Whether a score is divided by the probe's rows.
   ScoreNorm norm = ScoreNorm::none;
+  std::optional<double> reject_below = {};
+  std::optional<Precision> precision = {};
+};
+
+struct ScoreOptions {
+  ScoreRule rule = {};
+  std::filesystem::path trials = {};  ///< Pairs of model and probe; by default all pairs.
   Files z_cohort = {};
   std::filesystem::path t_cohort = {};    ///< A file from enroll().
   std::filesystem::path best_match = {};  ///< Where to write each probe's best model.
-  std::optional<double> reject_below = {};
-  std::optional<Precision> precision = {};
 };
 
 struct Scoring {
@@ -65,7 +70,7 @@ struct Scoring {
   std::uint64_t trials = 0;
   std::uint64_t failed = 0;      ///< Trials that score NaN, because one side has no rows.
   std::uint64_t unlabelled = 0;  ///< Trials in which one side has no label.
-  std::uint64_t rejected = 0;    ///< Probes whose best score is below ScoreOptions::reject_below, or NaN.
+  std::uint64_t rejected = 0;    ///< Probes whose best score is below ScoreRule::reject_below, or NaN.
   std::uint64_t identified = 0;  ///< Other probes whose best model has their label.
   Report report;
 };

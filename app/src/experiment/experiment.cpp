@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <mutex>
 
+#include <mixtide/algorithms/extractor.hpp>
 #include <mixtide/algorithms/sample_sums.hpp>
 #include <mixtide/algorithms/trainer.hpp>
 #include <mixtide/io/model_file.hpp>
@@ -27,7 +28,7 @@ using engine::StageId;
 
 class ExperimentCall {
  public:
-  /// Without `overlap`, the stages form a chain.
+  /// Without `overlap`, the stages form a chain, which goes on from an attempt with it.
   ExperimentCall(Resources& resources, const speaker::Corpus& corpus, const io::Protocol& protocol,
                  const speaker::Recipe& recipe, const RunOptions& run, bool overlap)
       : resources_(resources),
@@ -37,7 +38,7 @@ class ExperimentCall {
         folder_(run.output),
         overlap_(overlap),
         run_(run),
-        records_(folder_, run.checkpoint.fresh),
+        records_(folder_, run.checkpoint.fresh && overlap),
         call_({resources}, run_, {}) {
     run_.output = run.dry_run ? "" : folder_ / "report.html";
     if (uses_z(recipe.score.norm)) z_list_ = protocol.z_cohort.empty() ? protocol.train : protocol.z_cohort;
@@ -75,9 +76,9 @@ class ExperimentCall {
       ready = {add("ubm", ready, member(&ExperimentCall::train))};
     } else {
       ready = {add("features train", ready, member(&ExperimentCall::extract_training))};
-      ready = {add("ubm", ready, member(&ExperimentCall::train)),
-               add("features trials", ready, member(&ExperimentCall::extract_trials))};
-      ready = {add("scan trials", ready, member(&ExperimentCall::survey))};
+      const StageId trained = add("ubm", ready, member(&ExperimentCall::train));
+      ready = {add("features trials", ready, member(&ExperimentCall::extract_trials))};
+      ready = {add("scan trials", ready, member(&ExperimentCall::survey)), trained};
     }
     if (!t_list_.empty()) {
       ready = {add(
@@ -145,13 +146,27 @@ class ExperimentCall {
 
   /// A dry run plans the first stage that works on data; the shapes for the others are not known before it.
   void plan(Context& context) {
-    if (call_.result_file()) io::FolderStore(folder_).tidy();
+    if (call_.result_file()) tidy_folder();
+    if (corpus_.audio.empty() &&
+        algorithms::front_end_line(recipe_.features.front_end) != algorithms::front_end_line({}))
+      context.warn(
+          "the recipe's [features] have no effect with --features; give --audio to extract new ones");
     call_.report_plan(context, resources_.runtime().threads());
     if (!run_.dry_run) return;
     Report first = corpus_.audio.empty() ? train_ubm(context).report
                                          : extract(context, {protocol_.train}, trial_lists_).report;
     first.stages = call_.report().stages;
     call_.report() = std::move(first);
+  }
+
+  /// Removes what killed runs have left, and the results of earlier runs that this one will not bring up to
+  /// date.
+  void tidy_folder() {
+    io::FolderStore(folder_).tidy();
+    if (t_list_.empty()) records_.discard("enroll cohort", {folder_ / speakers_of("cohort")});
+    if (protocol_.groups.size() > 1) return;
+    records_.discard("enroll eval", {folder_ / speakers_of("eval")});
+    records_.discard("score eval", {folder_ / scores_of("eval"), folder_ / best_matches_of("eval")});
   }
 
   speaker::Features extract(Context& context, const std::vector<fs::path>& lists,
@@ -171,16 +186,37 @@ class ExperimentCall {
     std::vector<fs::path> lists = trial_lists_;
     std::erase(lists, protocol_.train);
     found_.trial_features = extract(context, lists, {});
+    const std::size_t trained = found_.training_features.highest_rate,
+                      tried = found_.trial_features.highest_rate;
+    if (trained != tried) {
+      context.warn(fmt::format(
+          "the training recordings have {} Hz and the others {} Hz, so their features are not alike; "
+          "--set features.sample-rate={} gives them one rate",
+          trained, tried, std::min(trained, tried)));
+    }
     return found_.trial_features.extracted == 0;
   }
 
+  /// Finds the faults of the lists before, or beside, the hours that the UBM may take.
   bool survey(Context& context) {
-    for (const fs::path& list : trial_lists_) {
-      if (!found_.trial_lists.contains(list))
-        found_.trial_lists[list] = survey_list(context, features(list), run_, use_);
+    const auto note = [&](const fs::path& list, const SurveyedList& scanned) {
+      found_.trial_lists[list] = scanned.survey();
+    };
+    for (std::size_t i = 0; i < protocol_.groups.size(); ++i) {
+      const io::Protocol::Group& group = protocol_.groups[i];
+      const SurveyedList enrolled(context, features(group.enroll), run_, use_);
+      const SurveyedList probes(context, features(group.probe), run_, use_);
+      note(group.enroll, enrolled);
+      note(group.probe, probes);
+      found_.groups[i].trials =
+          probes.check_trials(enrolled, group.trials, corpus_.on_error == OnError::skip);
     }
-    for (std::size_t i = 0; i < protocol_.groups.size(); ++i)
-      found_.groups[i].trials = survey_trials(protocol_.groups[i].trials);
+    for (const fs::path& list : {t_list_, z_list_}) {
+      if (list.empty() || found_.trial_lists.contains(list)) continue;
+      const SurveyedList cohort(context, features(list), run_, use_);
+      note(list, cohort);
+      if (list == t_list_) cohort.check_models();
+    }
     return false;
   }
 
@@ -191,7 +227,7 @@ class ExperimentCall {
   }
 
   bool train(Context& context) {
-    found_.training_list = survey_list(context, features(protocol_.train), run_, use_);
+    found_.training_list = SurveyedList(context, features(protocol_.train), run_, use_).survey();
     Fingerprint inputs = found_.training_list.rows;
     inputs.add(identity_of(recipe_.ubm)).add(recipe_.ubm.components).add(recipe_.ubm.iterations);
     const fs::path file = folder_ / "ubm.h5";
@@ -219,6 +255,7 @@ class ExperimentCall {
   }
 
   static std::string speakers_of(const std::string& group) { return "speakers-" + group + ".h5"; }
+  static std::string best_matches_of(const std::string& group) { return "best-match-" + group + ".csv"; }
   static std::string scores_of(const std::string& group) { return "scores-" + group + ".csv"; }
 
   bool enroll_list(Context& context, const std::string& group, const fs::path& list, Fingerprint& inputs) {
@@ -234,14 +271,15 @@ class ExperimentCall {
   bool score_group(Context& context, std::size_t index) {
     const io::Protocol::Group& group = protocol_.groups[index];
     ExperimentFindings::Group& found = found_.groups[index];
-    speaker::ScoreOptions options = recipe_.score;
-    options.trials = group.trials;
-    options.best_match = folder_ / ("best-match-" + group.name + ".csv");
+    speaker::ScoreOptions options{recipe_.score, group.trials};
+    Files probes = features(group.probe);
+    probes.on_error = corpus_.on_error;  // It covers trials with unknown names too.
+    options.best_match = folder_ / best_matches_of(group.name);
     options.z_cohort = z_list_.empty() ? Files() : features(z_list_);
     options.t_cohort = t_list_.empty() ? "" : folder_ / speakers_of("cohort");
-    found.scored = inputs_of(group.probe, options.precision);
-    found.scored.add(found.enrolled).add(found.trials).add(found_.cohort).add(provenance_of(options));
-    if (!z_list_.empty()) found.scored.add(inputs_of(z_list_, options.precision));
+    found.scored = inputs_of(group.probe, recipe_.score.precision);
+    found.scored.add(found.enrolled).add(found.trials).add(found_.cohort).add(provenance_of(recipe_.score));
+    if (!z_list_.empty()) found.scored.add(inputs_of(z_list_, recipe_.score.precision));
 
     const RunOptions run = writing(scores_of(group.name));
     const auto transfer = [&counts = found.scoring](engine::Archive& archive) {
@@ -250,8 +288,8 @@ class ExperimentCall {
     };
     return records_.reuse_or(
         context, {"score " + group.name, found.scored, {run.output, options.best_match}, transfer}, [&] {
-          found.scoring = score({resources_, &context}, found_.ubm, folder_ / speakers_of(group.name),
-                                features(group.probe), options, run, use_);
+          found.scoring = score({resources_, &context}, found_.ubm, folder_ / speakers_of(group.name), probes,
+                                options, run, use_);
           note_use(found.scoring.report);
         });
   }
@@ -317,6 +355,10 @@ void check_experiment(const speaker::Corpus& corpus, const speaker::Recipe& reci
   if (corpus.audio.empty() == corpus.features.empty())
     throw UsageError("give either --audio or --features: the folder that listed paths are relative to");
   if (run.output.empty() && !run.dry_run) throw UsageError("-o is missing: give the folder for the results");
+  if (std::error_code ignored; fs::equivalent(run.model_file, run.output / "ubm.h5", ignored)) {
+    throw UsageError(fmt::format("ubm.init is {}, which this run would overwrite. Copy it elsewhere first.",
+                                 run.model_file.string()));
+  }
   const auto check = [](const char* table, const std::function<void()>& checks) {
     try {
       checks();
@@ -324,6 +366,7 @@ void check_experiment(const speaker::Corpus& corpus, const speaker::Recipe& reci
       throw UsageError(fmt::format("in the recipe's [{}]: {}", table, error.what()));
     }
   };
+  check("features", [&] { algorithms::check_front_end(recipe.features.front_end); });
   check("ubm", [&] { algorithms::make_recipe(recipe.ubm); });
   check("enroll", [&] { algorithms::check_adaptation(recipe.enroll.adaptation); });
   check("evaluate", [&] { check_costs(recipe.evaluate); });
@@ -333,6 +376,12 @@ void check_experiment(const speaker::Corpus& corpus, const speaker::Recipe& reci
 }  // namespace mixtide::app
 
 namespace mixtide::speaker {
+
+Recipe gmm_default() {
+  return {.name = "gmm-default",
+          .ubm = {.components = 256, .iterations = 25, .tolerance = 0, .variance_floor = 5e-4},
+          .enroll = {.adaptation = {.variance_floor = 5e-4}}};
+}
 
 Experiment run_experiment(Session& session, const Corpus& corpus, const Recipe& recipe,
                           const RunOptions& run) {

@@ -94,7 +94,8 @@ io::ExperimentReport experiment_page(const ExperimentFindings& found, const spea
 
 speaker::Experiment experiment_result(const ExperimentFindings& found, const speaker::Corpus& corpus,
                                       Report report) {
-  speaker::Experiment result{.scoring = found.groups.front().scoring, .report = std::move(report)};
+  speaker::Experiment result{.dev = found.groups.front().scoring, .report = std::move(report)};
+  if (found.groups.size() > 1) result.eval = found.groups[1].scoring;
   if (found.evaluated) result.evaluation = found.evaluated->evaluation;
   result.extracted_files = found.training_features.extracted + found.trial_features.extracted;
   result.reused_files = found.training_features.reused + found.trial_features.reused;

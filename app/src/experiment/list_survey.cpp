@@ -2,61 +2,60 @@
 
 #include <mixtide/io/protocol.hpp>
 
+#include "../speakers/trials.hpp"
+
 namespace mixtide::app {
 namespace {
 
-/// Passes progress on, and keeps what is said of skipped samples: "skipped FILE: REASON".
-class SkipListener : public Observer {
- public:
-  SkipListener(const engine::Context& outer, std::vector<io::ReportEntry>& reasons)
-      : outer_(outer), reasons_(reasons) {}
-
-  void progress(const Progress& progress) override { outer_.progress(progress); }
-  void message(Severity /*severity*/, std::string_view text) override {
-    constexpr std::string_view opening = "skipped ";
-    const std::size_t colon = text.find(": ");
-    if (!text.starts_with(opening) || colon == text.npos || reasons_.size() == ListSurvey::most_listed)
-      return;
-    reasons_.push_back({std::string(text.substr(opening.size(), colon - opening.size())),
-                        std::string(text.substr(colon + 2))});
-  }
-
- private:
-  const engine::Context& outer_;
-  std::vector<io::ReportEntry>& reasons_;
-};
+/// A scan plans no memory, and beside training all that is free holds cached rows. A catalog takes a few
+/// times the bytes of its list.
+engine::Budget::Plan room_to_scan(engine::Context& context, const std::filesystem::path& list) {
+  std::error_code missing;
+  const std::uint64_t bytes = std::filesystem::file_size(list, missing);
+  return context.budget().plan({{"catalog of " + list.string(), missing ? 0 : 8 * bytes}}, 1);
+}
 
 }  // namespace
 
-ListSurvey survey_list(engine::Context& context, const Files& files, const RunOptions& run, ListUse use) {
-  ListSurvey survey;
-  SkipListener listener(context, survey.reasons);
-  engine::Job job{context.job().runtime, &listener, context.trace(), context.job().stop,
-                  context.job().deadline};
-  engine::Context quiet(job, context.ranks());
-  use.keep_columns = true;
-  const Data data(quiet, {files}, run, use);
+SurveyedList::SurveyedList(engine::Context& context, const Files& files, const RunOptions& run,
+                           const ListUse& use)
+    : plan_(room_to_scan(context, files.paths.front())),
+      observer_(context),
+      job_{context.job().runtime, &observer_, context.trace(), context.job().stop, context.job().deadline},
+      quiet_(job_, context.ranks()),
+      samples_(quiet_, files, run, use) {
+  samples_.require_features("a protocol");
+}
 
-  const io::Inputs& inputs = *data.files();
-  const std::vector<std::string> columns = inputs.list_columns();
+ListSurvey SurveyedList::survey() const {
+  const Data& data = *samples_.features();
+  ListSurvey survey{.left_out = data.skipped()};
+  for (const io::SkippedSamples& skipped : data.files()->first_skipped())
+    survey.reasons.push_back({skipped.name, skipped.reason});
   survey.rows.add(data.fingerprint());
-  survey.samples = data.catalog().samples();
-  survey.left_out = data.skipped();
-  for (const std::string& column : columns) survey.captions.add(column);
-  for (std::uint64_t sample = 0; sample < survey.samples; ++sample) {
-    survey.captions.add(inputs.key(sample)).add(inputs.label(sample));
-    for (const std::string& column : columns) survey.captions.add(inputs.cell(sample, column));
-    if (data.catalog().sample_rows(sample).size() > 0) continue;
-    if (++survey.left_out <= ListSurvey::most_listed)
-      survey.reasons.push_back({inputs.key(sample), "it has no rows"});
+  for (const std::string& column : samples_.columns()) survey.captions.add(column);
+  for (std::uint64_t sample = 0; sample < samples_.size(); ++sample) {
+    survey.captions.add(samples_.key(sample)).add(samples_.label(sample));
+    for (const std::string& column : samples_.columns()) survey.captions.add(samples_.cell(sample, column));
+    if (samples_.rows(sample) == 0 && ++survey.left_out <= ListSurvey::most_listed)
+      survey.reasons.push_back({samples_.place(sample), "it has no rows"});
   }
   return survey;
 }
 
-Fingerprint survey_trials(const std::filesystem::path& list) {
+void SurveyedList::check_models() const { const Templates models(samples_, Templates::Role::model); }
+
+Fingerprint SurveyedList::check_trials(const SurveyedList& enrolled, const std::filesystem::path& trials,
+                                       bool tolerant) const {
+  const Templates models(enrolled.samples_, Templates::Role::model);
+  const Templates probes(samples_, Templates::Role::probe);
+  const Trials checked(quiet_,
+                       {enrolled.samples_.name(), models.size(),
+                        [&](std::size_t model) { return models.caption(model).name; }},
+                       probes, trials, tolerant);
   Fingerprint pairs;
-  if (list.empty()) return pairs;
-  io::read_trials(list, [&](std::string_view model, std::string_view probe, std::uint64_t /*line*/) {
+  if (trials.empty()) return pairs;
+  io::read_trials(trials, [&](std::string_view model, std::string_view probe, std::uint64_t /*line*/) {
     pairs.add(model).add(probe);
   });
   return pairs;

@@ -51,4 +51,11 @@ bool StageRecords::reuse_or(engine::Context& context, const Stage& stage, const 
   return reused;
 }
 
+void StageRecords::discard(const std::string& name, const std::vector<std::filesystem::path>& outputs) {
+  std::error_code ignored;
+  if (!std::filesystem::exists(folder_ / entry_of(name), ignored)) return;
+  for (const std::filesystem::path& output : outputs) std::filesystem::remove(output, ignored);
+  store_.remove(entry_of(name));
+}
+
 }  // namespace mixtide::app

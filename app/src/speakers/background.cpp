@@ -2,6 +2,9 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+#include <cmath>
+
 #include <mixtide/algorithms/trainer.hpp>
 #include <mixtide/io/inputs.hpp>
 
@@ -38,6 +41,21 @@ void Background::require_origin_of(const io::StackFile& file) const {
   if (const auto origin = theirs.provenance.find("ubm");
       origin != theirs.provenance.end() && origin->second != hash)
     throw Error(fmt::format("{} was made from another UBM than {}. {}", file.path().string(), name, remedy));
+}
+
+void Background::warn_unless_akin(const engine::Context& context, const io::SpeakerFile& file) const {
+  if (file.header().provenance.contains("ubm")) return;
+  const GmmModel first = file.model(0);
+  const auto near = [](double one, double other) { return std::abs(one - other) <= 1e-6 * other; };
+  if (std::ranges::equal(first.covariances.values, model.covariances.values, near) ||
+      std::ranges::equal(first.weights, model.weights, near)) {
+    return;
+  }
+  context.warn(
+      fmt::format("the models in {} have neither the variances nor the weights of {}. Unless both were "
+                  "adapted, they come "
+                  "from another UBM, and their scores mean nothing.",
+                  file.path().string(), name));
 }
 
 }  // namespace mixtide::app

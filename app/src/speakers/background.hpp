@@ -3,7 +3,7 @@
 #include <optional>
 #include <string>
 
-#include <mixtide/io/stack_file.hpp>
+#include <mixtide/io/speaker_file.hpp>
 #include <mixtide/mixtide.hpp>
 
 namespace mixtide::app {
@@ -17,6 +17,8 @@ struct Background {
   io::StackHeader header(std::uint64_t count, const std::string& front_end) const;
   /// Throws unless the file's items were made from it, as far as the file tells.
   void require_origin_of(const io::StackFile& file) const;
+  /// For models that do not tell: adaptation usually leaves the variances, or else the weights, as they were.
+  void warn_unless_akin(const engine::Context& context, const io::SpeakerFile& file) const;
 
   const GmmModel& model;
   std::string name;  ///< For messages.

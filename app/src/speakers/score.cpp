@@ -53,7 +53,7 @@ class ScoreCall {
         options_(options),
         run_(run),
         use_(use),
-        ubm_(ubm, options.precision, run),
+        ubm_(ubm, options.rule.precision, run),
         call_(caller, ubm_, probes, run, use, other_inputs(speakers, options)) {}
 
   speaker::Scoring run() {
@@ -65,22 +65,22 @@ class ScoreCall {
  private:
   engine::Needs prepare(engine::Context& context) {
     if (context.ranks().is_root()) prove_best_match();
-    open_models(models_, speakers_);
+    open_models(context, models_, speakers_);
     open_probes(probes_, call_.utterances());
-    trials_.emplace(context, *models_, *probes_, options_.trials, files_.on_error == OnError::skip);
+    trials_.emplace(context, model_names(), *probes_, options_.trials, files_.on_error == OnError::skip);
     result_.models = models_->header().count;
     result_.probes = trials_->probes().size();
-    scorer_ = (options_.method == speaker::ScoreMethod::linear ? make_linear_scorer : make_ratio_scorer)(
-        call_, options_.per_row);
+    scorer_ = (options_.rule.method == speaker::ScoreMethod::linear ? make_linear_scorer : make_ratio_scorer)(
+        call_, options_.rule.per_row);
 
     engine::Needs needs{probes_->need(), {"speakers file", models_->bytes()}};
-    if (uses_t(options_.norm)) {
-      open_models(t_cohort_, options_.t_cohort);
+    if (uses_t(options_.rule.norm)) {
+      open_models(context, t_cohort_, options_.t_cohort);
       require_cohort(t_cohort_->header().count, options_.t_cohort);
       needs.push_back({"cohort of models", t_cohort_->bytes()});
     }
-    if (uses_z(options_.norm)) {
-      open_probes(z_cohort_, z_samples_.emplace(context, options_.z_cohort, run_, use_, ubm_));
+    if (uses_z(options_.rule.norm)) {
+      open_probes(z_cohort_, z_samples_.emplace(context, options_.z_cohort, run_, use_));
       require_cohort(z_cohort_->size(), z_samples_->name());
       for (const engine::Need& need : z_samples_->needs())
         needs.push_back({"cohort's " + need.name, need.bytes, need.bytes_per_thread});
@@ -99,15 +99,23 @@ class ScoreCall {
         prove_further_output("--best-match", options_.best_match, taken, call_.utterances().features());
   }
 
-  void open_models(std::optional<io::SpeakerFile>& models, const std::filesystem::path& path) const {
+  void open_models(const engine::Context& context, std::optional<io::SpeakerFile>& models,
+                   const std::filesystem::path& path) const {
     ubm_.require_origin_of(models.emplace(path));
+    ubm_.warn_unless_akin(context, *models);
     if (const Data* data = call_.utterances().features())
       data->require_front_end(models->header().provenance, path);
   }
 
   void open_probes(std::optional<Templates>& probes, const Utterances& samples) const {
-    if (options_.method == speaker::ScoreMethod::llr) samples.require_features("--method llr");
+    samples.require_kind_of(ubm_);
+    if (options_.rule.method == speaker::ScoreMethod::llr) samples.require_features("--method llr");
     probes.emplace(samples, Templates::Role::probe);
+  }
+
+  ModelNames model_names() const {
+    return {speakers_, models_->header().count,
+            [this](std::size_t model) { return std::string(models_->name(model)); }};
   }
 
   static void require_cohort(std::uint64_t size, const std::string& name) {
@@ -127,7 +135,8 @@ class ScoreCall {
     const std::uint64_t cohort_bytes = t_cohort_ ? t_cohort_->header().count * sizeof(double) : 0;
 
     const std::size_t threads = context.job().runtime.threads();
-    std::uint64_t fixed = scorer_->need(0).total(threads);
+    std::uint64_t fixed = scorer_->need(0).total(threads) + trials_->need(widest).bytes +
+                          widest * trial_bytes + ScoreFiles::need(*models_, *probes_, 0).total(threads);
     for (const engine::Need& need : call_.own_needs()) fixed += need.total(threads);
     for (const engine::Need& need : needs) fixed += need.total(threads);
     const std::uint64_t available = context.budget().available();
@@ -150,14 +159,14 @@ class ScoreCall {
   void work(engine::Context& context) {
     if (z_cohort_) {
       z_spreads_.resize(result_.models);
-      Trials trials(*models_, *z_cohort_);
+      Trials trials(model_names(), *z_cohort_);
       in_rounds(context, "cohort", trials, false, [&](const TrialBatch& batch) {
         for (std::size_t i = 0; i < batch.size(); ++i) z_spreads_[batch.trial(i).model].add(batch.scores[i]);
       });
     }
     appending_to(call_.result_file(), [&](const ScoreFiles::Append& scores) {
       appending_to(best_match_, [&](const ScoreFiles::Append& best_matches) {
-        ScoreFiles files(*models_, *probes_, options_.reject_below, scores, best_matches);
+        ScoreFiles files(*models_, *probes_, options_.rule.reject_below, scores, best_matches);
         in_rounds(context, "score", *trials_, true, [&](const TrialBatch& batch) {
           if (context.ranks().is_root()) files.add(context, batch, call_.threads(), result_);
         });
@@ -170,7 +179,7 @@ class ScoreCall {
       context.warn(
           fmt::format("{} of {} score nan, because the model or the probe has no rows{}", result_.failed,
                       counted(result_.trials, "trial"),
-                      options_.norm == ScoreNorm::none ? "" : ", or its cohort's scores do not vary"));
+                      options_.rule.norm == ScoreNorm::none ? "" : ", or its cohort's scores do not vary"));
     }
   }
 
@@ -186,7 +195,7 @@ class ScoreCall {
       if (!mine.probes.empty()) {
         scorer_->take_probes(context, trials.templates(), mine.probes);
         fill(context, *models_, trials.templates(), mine);
-        if (normalised && options_.norm != ScoreNorm::none) normalise(context, mine);
+        if (normalised && options_.rule.norm != ScoreNorm::none) normalise(context, mine);
       }
       for (int rank = 0; rank < ranks.size() && shares[rank].size() > 0; ++rank) {
         TrialBatch theirs{trials.probes().subspan(shares[rank].first, shares[rank].size()), mine.models};
@@ -242,7 +251,7 @@ class ScoreCall {
       const Trial trial = batch.trial(i);
       const double z = z_cohort_ ? z_spreads_[trial.model].standardise(batch.scores[i]) : 0;
       const double t = t_cohort_ ? t_spreads[trial.probe].standardise(batch.scores[i]) : 0;
-      batch.scores[i] = options_.norm == ScoreNorm::s ? (z + t) / 2 : z + t;
+      batch.scores[i] = options_.rule.norm == ScoreNorm::s ? (z + t) / 2 : z + t;
     }
   }
 
@@ -270,11 +279,11 @@ void check_scoring(const speaker::ScoreOptions& options) {
     if (used && !given) throw UsageError(fmt::format("--norm {} needs {}, {}", norms, option, what));
     if (given && !used) throw UsageError(fmt::format("{} has no effect without --norm {}", option, norms));
   };
-  match(uses_z(options.norm), !options.z_cohort.paths.empty(), "--z-cohort", "z or s",
+  match(uses_z(options.rule.norm), !options.z_cohort.paths.empty(), "--z-cohort", "z or s",
         "probes of other speakers");
-  match(uses_t(options.norm), !options.t_cohort.empty(), "--t-cohort", "t or s",
+  match(uses_t(options.rule.norm), !options.t_cohort.empty(), "--t-cohort", "t or s",
         "a file of other speakers from enroll");
-  if (options.reject_below && std::isnan(*options.reject_below))
+  if (options.rule.reject_below && std::isnan(*options.rule.reject_below))
     throw UsageError("--reject-below must be a number");
 }
 

@@ -24,7 +24,9 @@ SpeakerCall::SpeakerCall(const Caller& caller, const Background& ubm, const File
       call_(caller, run, joined(std::move(other_inputs), files)) {}
 
 Report SpeakerCall::run(const Steps& steps) {
-  const auto scan = [&](engine::Context& context) { utterances_.emplace(context, files_, run_, use_, ubm_); };
+  const auto scan = [&](engine::Context& context) {
+    utterances_.emplace(context, files_, run_, use_).require_kind_of(ubm_);
+  };
   const auto work = [&](engine::Context& context) {
     if (run_.dry_run) return;
     steps.work(context);

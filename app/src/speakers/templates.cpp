@@ -38,14 +38,25 @@ void Templates::pool_by_name() {
         [&](const auto& one) { return name_of(one.second) == name; });
     Pool& pool = pools_.emplace_back(Pool{hash, static_cast<std::uint32_t>(samples_.size())});
     for (; first != end; ++first) {
-      // A list may name a probe once for each of its trials.
-      const bool repeat = role_ == Role::probe && first->second != leader &&
-                          utterances_.cell(leader, "template_id").empty() &&
-                          utterances_.key(first->second) == utterances_.key(leader);
-      if (!repeat) samples_.push_back(first->second);
+      if (first->second == leader || !repeats(first->second, leader)) samples_.push_back(first->second);
     }
     pool.end = static_cast<std::uint32_t>(samples_.size());
   }
+}
+
+/// A list may name a probe once for each of its trials. Only a template_id pools different files.
+bool Templates::repeats(std::uint32_t sample, std::uint32_t earlier) const {
+  if (role_ == Role::model || !utterances_.cell(earlier, "template_id").empty()) return false;
+  if (utterances_.place(sample) != utterances_.place(earlier) ||
+      utterances_.label(sample) != utterances_.label(earlier)) {
+    throw Error(
+        fmt::format("two probes are named '{}': {} of speaker '{}', and {} of speaker '{}'. Tell them apart, "
+                    "or pool them, "
+                    "with a template_id column.",
+                    name_of(sample), utterances_.place(earlier), utterances_.label(earlier),
+                    utterances_.place(sample), utterances_.label(sample)));
+  }
+  return utterances_.key(sample) == utterances_.key(earlier);
 }
 
 std::span<const std::uint32_t> Templates::samples(std::size_t index) const {

@@ -41,6 +41,7 @@ class Templates {
     std::uint32_t first = 0, end = 0;  ///< In samples_.
   };
   void pool_by_name();
+  bool repeats(std::uint32_t sample, std::uint32_t earlier) const;
 
   const Utterances& utterances_;
   Role role_;

@@ -30,22 +30,23 @@ std::size_t TrialBatch::find(Trial wanted) const {
   return found != listed.end() && *found == wanted ? found - listed.begin() : size();
 }
 
-Trials::Trials(const io::SpeakerFile& models, const Templates& probes)
-    : models_(models),
+Trials::Trials(ModelNames models, const Templates& probes)
+    : models_(std::move(models)),
       templates_(probes),
       probes_(probes.size()),
-      total_(probes.size() * models.header().count) {
+      total_(probes.size() * models_.count) {
   std::iota(probes_.begin(), probes_.end(), 0);
 }
 
-Trials::Trials(const engine::Context& context, const io::SpeakerFile& models, const Templates& probes,
+Trials::Trials(const engine::Context& context, ModelNames models, const Templates& probes,
                const std::filesystem::path& list, bool tolerates_unknown)
-    : Trials(models, probes) {
+    : Trials(std::move(models), probes) {
   if (list.empty() && std::ranges::count(probes.utterances().columns(), compare_column) == 0) return;
   list_ = list;
   tolerates_unknown_ = tolerates_unknown;
-  for (std::uint32_t model = 0; model < models.header().count; ++model)
-    model_numbers_.emplace(models.name(model), model);
+  for (std::size_t model = 0; model < models_.count; ++model) model_names_.push_back(models_.name(model));
+  for (std::uint32_t model = 0; model < models_.count; ++model)
+    model_numbers_.emplace(model_names_[model], model);
   counts_.resize(probes.size());
   const std::uint64_t unknown = for_each_listed(context, [&](Trial trial) { ++counts_[trial.probe]; });
   const std::string name = list.empty() ? probes.utterances().name() : list.string();
@@ -73,8 +74,8 @@ std::uint64_t Trials::for_each_listed(const engine::Context& context,
     } else if (tolerates_unknown_) {
       ++unknown;
     } else if (model == model_numbers_.end()) {
-      return fmt::format("{} has no model '{}'. Name models as it does, such as '{}'.",
-                         models_.path().string(), model_name, models_.name(0));
+      return fmt::format("{} has no model '{}'. Name models as it does, such as '{}'.", models_.origin,
+                         model_name, models_.name(0));
     } else {
       return fmt::format("{} has no probe '{}'. Name probes as it does, such as '{}'.",
                          templates_.utterances().name(), probe_name, templates_.name_of(0));
@@ -98,7 +99,7 @@ std::uint64_t Trials::for_each_listed(const engine::Context& context,
 
 engine::Need Trials::need(std::uint64_t batch_trials) const {
   const std::uint64_t window = all_pairs() ? 0 : std::min(total_, std::max(window_trials, batch_trials));
-  return {"trials", templates_.size() * 12 + model_numbers_.size() * 64 + window * sizeof(Trial)};
+  return {"trials", templates_.size() * 12 + model_numbers_.size() * 192 + window * sizeof(Trial)};
 }
 
 void Trials::move_window(const engine::Context& context, engine::Range probes) {
@@ -122,7 +123,7 @@ void Trials::move_window(const engine::Context& context, engine::Range probes) {
 }
 
 TrialBatch Trials::batch(const engine::Context& context, engine::Range probes) {
-  TrialBatch batch{std::span(probes_).subspan(probes.first, probes.size()), models_.header().count};
+  TrialBatch batch{std::span(probes_).subspan(probes.first, probes.size()), models_.count};
   if (all_pairs() || probes.size() == 0) return batch;
   if (probes.first < window_probes_.first || probes.end > window_probes_.end) move_window(context, probes);
   batch.listed.assign(std::ranges::lower_bound(window_, batch.probes.front(), {}, &Trial::probe),

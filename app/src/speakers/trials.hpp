@@ -8,8 +8,6 @@
 #include <unordered_map>
 #include <vector>
 
-#include <mixtide/io/speaker_file.hpp>
-
 #include "templates.hpp"
 
 namespace mixtide::app {
@@ -38,13 +36,20 @@ struct TrialBatch {
   std::size_t find(Trial wanted) const;
 };
 
+/// The models that trials can name.
+struct ModelNames {
+  std::string origin;  ///< For messages.
+  std::size_t count = 0;
+  std::function<std::string(std::size_t)> name;
+};
+
 /// Which models meet which probes. It holds a few bytes for each probe, and only a window of a trial list.
 class Trials {
  public:
   /// All pairs.
-  Trials(const io::SpeakerFile& models, const Templates& probes);
+  Trials(ModelNames models, const Templates& probes);
   /// Those in `list`; if that is empty, those in the probes' column compare_reference_id; or else all pairs.
-  Trials(const engine::Context& context, const io::SpeakerFile& models, const Templates& probes,
+  Trials(const engine::Context& context, ModelNames models, const Templates& probes,
          const std::filesystem::path& list, bool tolerates_unknown);
 
   const Templates& templates() const { return templates_; }
@@ -52,9 +57,7 @@ class Trials {
   std::span<const std::uint32_t> probes() const { return probes_; }
   bool all_pairs() const { return counts_.empty(); }
   /// Of one of probes(), with any repeats.
-  std::uint64_t count(std::size_t probe) const {
-    return all_pairs() ? models_.header().count : counts_[probe];
-  }
+  std::uint64_t count(std::size_t probe) const { return all_pairs() ? models_.count : counts_[probe]; }
   std::uint64_t total() const { return total_; }
   /// Beside batches of up to `batch_trials`.
   engine::Need need(std::uint64_t batch_trials) const;
@@ -70,10 +73,11 @@ class Trials {
                                 const std::function<void(Trial)>& visit) const;
   void move_window(const engine::Context& context, engine::Range probes);
 
-  const io::SpeakerFile& models_;
+  ModelNames models_;
   const Templates& templates_;
   std::filesystem::path list_;
   bool tolerates_unknown_ = false;
+  std::vector<std::string> model_names_;
   std::unordered_map<std::string_view, std::uint32_t> model_numbers_;
   std::vector<std::uint32_t> probes_;
   std::vector<std::uint64_t> counts_;

@@ -8,8 +8,7 @@
 
 namespace mixtide::app {
 
-Utterances::Utterances(engine::Context& context, const Files& files, const RunOptions& run, ListUse use,
-                       const Background& ubm) {
+Utterances::Utterances(engine::Context& context, const Files& files, const RunOptions& run, ListUse use) {
   engine::Communicator& ranks = context.ranks();
   bool summed =
       ranks.is_root() && files.paths.size() == 1 && io::kind_of_file(files.paths[0]) == io::statistics_kind;
@@ -22,7 +21,6 @@ Utterances::Utterances(engine::Context& context, const Files& files, const RunOp
   if (summed) {
     check_view(files.view, false);
     statistics_ = std::make_unique<io::StatisticsFile>(files.paths[0]);
-    ubm.require_origin_of(*statistics_);
     name_ = files.paths[0];
     columns_ = statistics_->header().cell_names;
     return;
@@ -30,12 +28,16 @@ Utterances::Utterances(engine::Context& context, const Files& files, const RunOp
   use.keep_columns = true;
   features_ = std::make_unique<Data>(context, Input{files}, run, use);
   if (ranks.is_root()) keep_outputs_off(*features_, run);
-  features_->require_front_end(ubm.model.provenance, ubm.name);
-  features_->require_width(ubm.model.means.columns, ubm.name);
   name_ = features_->name();
   columns_ = features_->files()->list_columns();
   std::erase(columns_, "path");
   std::erase(columns_, "");
+}
+
+void Utterances::require_kind_of(const Background& ubm) const {
+  if (statistics_) return ubm.require_origin_of(*statistics_);
+  features_->require_front_end(ubm.model.provenance, ubm.name);
+  features_->require_width(ubm.model.means.columns, ubm.name);
 }
 
 void Utterances::require_features(const std::string& purpose) const {
@@ -53,6 +55,11 @@ std::uint64_t Utterances::rows(std::uint64_t sample) const {
 
 std::string Utterances::key(std::uint64_t sample) const {
   return features_ ? features_->source().key(sample) : std::string(statistics_->name(sample));
+}
+
+std::string Utterances::place(std::uint64_t sample) const {
+  if (!features_) return key(sample);
+  return features_->source().describe(features_->catalog().entry_of_sample(sample));
 }
 
 std::string Utterances::label(std::uint64_t sample) const {

@@ -14,9 +14,10 @@ namespace mixtide::app {
 /// The samples of a speaker command and what their lists say of them: features, or a file of statistics.
 class Utterances {
  public:
-  /// Collective. Throws unless they suit the background model, and if an output would overwrite one.
-  Utterances(engine::Context& context, const Files& files, const RunOptions& run, ListUse use,
-             const Background& ubm);
+  /// Collective. Throws if an output would overwrite one.
+  Utterances(engine::Context& context, const Files& files, const RunOptions& run, ListUse use);
+  /// Throws unless they suit the background model.
+  void require_kind_of(const Background& ubm) const;
 
   /// One of these is null.
   const Data* features() const { return features_.get(); }
@@ -28,6 +29,8 @@ class Utterances {
   std::uint64_t size() const;
   std::uint64_t rows(std::uint64_t sample) const;
   std::string key(std::uint64_t sample) const;
+  /// Its file, wherever that was listed.
+  std::string place(std::uint64_t sample) const;
   /// Whose voice it is; may be empty.
   std::string label(std::uint64_t sample) const;
   /// Of the lists, but for the path.

@@ -42,7 +42,7 @@ class SpeakersOnCards : public ::testing::TestWithParam<gpu::Tier> {
     for (const char* name : {"zeroth", "first", "second", "log_likelihood"})
       std::ranges::copy(read_hdf5(folder_ / "stats.h5", name).values, std::back_inserter(all));
     for (const auto method : {speaker::ScoreMethod::linear, speaker::ScoreMethod::llr}) {
-      speaker::score(session, ubm, folder_ / "speakers.h5", files, {.method = method},
+      speaker::score(session, ubm, folder_ / "speakers.h5", files, {.rule = {.method = method}},
                      {.output = folder_ / "scores.csv"});
       std::istringstream lines(read_file(folder_ / "scores.csv"));
       for (std::string line; std::getline(lines, line);) {
