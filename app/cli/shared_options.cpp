@@ -68,8 +68,9 @@ void declare_running(Parser& parser, Settings& settings) {
              [&session](const std::string& flag, const std::string& text) {
                session.stall_timeout = parse_duration(flag, text);
              });
-  parser.path({"scratch", "DIR", "Where to cache the catalog of many files", "$XDG_CACHE_HOME or ~/.cache"},
-              settings.run.scratch);
+  parser.path(
+      {"scratch", "DIR", "A local disk for decoded rows and large catalogs", "catalogs alone, in ~/.cache"},
+      settings.run.scratch);
   parser.flag("dry-run", "Show the plan and its memory; read no rows", settings.run.dry_run);
   parser.path({"graph", "FILE.dot", "Write the task graph"}, settings.run.graph);
   parser.path({"trace", "FILE.json", "Write a timeline for Perfetto"}, settings.run.trace);

@@ -23,6 +23,7 @@ void Call::then(std::string name, Work work, bool exclusive) {
   const auto stage = [this, work = std::move(work)](engine::Context& context) {
     work(context);
     data_->warn_of_retries(context);
+    decoded_->warn_of_trouble(context);
   };
   call_.graph().add({std::move(name), stage, {call_.graph().stages().size() - 1}, {}, exclusive});
 }
@@ -46,13 +47,15 @@ void Call::plan(engine::Context& context) {
   }
   options.needs.push_back(Resources::thread_need());
   if (context.trace() != nullptr) options.needs.push_back({"trace", engine::Trace::bytes});
+  decoded_.emplace(*data_, demand.cache);
   const std::optional<engine::View>& holdout = data_->parts().holdout;
   if (holdout) {
-    options.companion = &*holdout;
+    options.companion = &decoded_->in_place_of(*holdout);
     options.needs.push_back(data_->holdout_need());
   }
-  dataset_ = std::make_unique<engine::Dataset>(context, data_->source(), options);
-  if (holdout) holdout_ = std::make_unique<engine::Dataset>(context, *holdout, *dataset_);
+  dataset_ = std::make_unique<engine::Dataset>(context, decoded_->in_place_of(data_->source()), options);
+  if (holdout) holdout_ = std::make_unique<engine::Dataset>(context, *options.companion, *dataset_);
+  context.ranks().together([&] { decoded_->begin(context, run_, *dataset_, holdout_.get()); });
   if (demand.workload) kernels_ = device_->bind(context, *dataset_, *demand.workload);
   report_plan(context);
   announce_plan(context);

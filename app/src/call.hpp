@@ -10,6 +10,7 @@
 #include <mixtide/mixtide.hpp>
 
 #include "data.hpp"
+#include "decoded_rows.hpp"
 #include "graph_call.hpp"
 
 namespace mixtide::app {
@@ -67,6 +68,7 @@ class Call {
   // Each of these outlives the next.
   std::unique_ptr<algorithms::Device> device_;
   std::unique_ptr<Data> data_;
+  std::optional<DecodedRows> decoded_;
   std::unique_ptr<engine::Dataset> dataset_;
   std::unique_ptr<engine::Dataset> holdout_;
   std::unique_ptr<algorithms::Kernels> kernels_;

@@ -17,8 +17,10 @@ namespace {
 /// Row i lies at i times the size of a row. A rank writes only the rows that it reads; the rest are holes.
 class ScratchRows final : public ScratchCopy {
  public:
-  ScratchRows(const engine::Source& source, const std::filesystem::path& folder)
-      : source_(source), folder_(folder) {
+  explicit ScratchRows(const engine::Source& source) : source_(source) {}
+
+  void keep_in(const std::filesystem::path& folder) override {
+    folder_ = folder;
     make_folders(folder);
     std::string name = folder / ".mixtide-rows-XXXXXX";
     file_ = Descriptor(::mkostemp(name.data(), O_CLOEXEC));
@@ -66,7 +68,7 @@ class ScratchRows final : public ScratchCopy {
   }
 
   void keep(engine::Range rows, std::span<const std::byte> bytes) const {
-    if (!trouble().empty() || !transfer(::pwrite, rows, bytes)) return;
+    if (file_.get() < 0 || !trouble().empty() || !transfer(::pwrite, rows, bytes)) return;
     const std::lock_guard lock(mutex_);
     kept_.insert(rows);
   }
@@ -99,9 +101,8 @@ class ScratchRows final : public ScratchCopy {
 
 }  // namespace
 
-std::unique_ptr<ScratchCopy> make_scratch_copy(const engine::Source& source,
-                                               const std::filesystem::path& folder) {
-  return std::make_unique<ScratchRows>(source, folder);
+std::unique_ptr<ScratchCopy> make_scratch_copy(const engine::Source& source) {
+  return std::make_unique<ScratchRows>(source);
 }
 
 }  // namespace mixtide::io

@@ -12,12 +12,13 @@ namespace mixtide::io {
 /// later passes need not decode them. The file has no name, so it goes with the process, however that ends.
 class ScratchCopy : public engine::Source {
  public:
+  /// Before any read; without this it keeps nothing. Throws if no file can be made in the folder.
+  virtual void keep_in(const std::filesystem::path& folder) = 0;
   /// Why it has stopped keeping rows, such as a full disk; empty while it has not. The rows stay right.
   virtual std::string trouble() const = 0;
 };
 
-/// Not collective. Throws if no file can be made in the folder. The source outlives the result.
-std::unique_ptr<ScratchCopy> make_scratch_copy(const engine::Source& source,
-                                               const std::filesystem::path& folder);
+/// The source outlives the result.
+std::unique_ptr<ScratchCopy> make_scratch_copy(const engine::Source& source);
 
 }  // namespace mixtide::io
