@@ -34,6 +34,8 @@ void declare_input_and_running(Parser& parser, Settings& settings, bool reads_ro
              [&files, formats](const std::string& flag, const std::string& text) {
                files.format = formats[parse_word(flag, text, formats)];
              });
+  if (reads_rows)
+    parser.flag("by-key", "Listed files lie under their keys, as features stores them", files.by_key);
   declare_on_error(parser, files.on_error);
   if (reads_rows) declare_view(parser, files.view);
   declare_running(parser, settings);

@@ -36,7 +36,7 @@ io::InputSpec input_spec(const Files& files, const RunOptions& run, const ListUs
           .bad_samples = bad_samples(files, run),
           .cache = catalog_cache(run),
           .keep_columns = use.keep_columns,
-          .by_checkpoint_name = use.by_checkpoint_name,
+          .by_checkpoint_name = files.by_key,
           .default_extension = use.default_extension,
           .feature_axis = files.feature_axis,
           .reads_rows = use.reads_rows};

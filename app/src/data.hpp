@@ -12,10 +12,9 @@
 
 namespace mixtide::app {
 
-/// What a call wants of the files besides their rows. The first three are those of io::InputSpec.
+/// What a call wants of the files besides their rows. The first two are those of io::InputSpec.
 struct ListUse {
   bool keep_columns = false;
-  bool by_checkpoint_name = false;
   std::string default_extension = {};
   bool accepts_audio = false;
   bool takes_holdout = false;  ///< Whether it has a use for both sides of a hold-out.

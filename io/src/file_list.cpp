@@ -273,7 +273,9 @@ std::string FileList::provenance(std::size_t file) const {
   if (!origin.extension.empty() && origin.extension.find('.') == std::string::npos) {
     return fmt::format("{}; --extension is added as it is, so write .{} for a dot", text, origin.extension);
   }
-  return text + "; --root sets the folder of listed paths, and --extension is added to them";
+  return text +
+         "; --root sets the folder of listed paths (for run, --audio or --features), and --extension is "
+         "added to them";
 }
 
 std::uint64_t FileList::bytes() const {

@@ -165,6 +165,8 @@ class FileInputs final : public Inputs {
   }
 
   std::uint64_t skipped() const override { return skipped_.samples(); }
+  const std::vector<SkippedSamples>& first_skipped() const override { return skipped_.first(); }
+  bool needs_decoding() const override { return decodes_; }
   void warn_of_retries(engine::Context& context) const override { retries_.warn(context); }
 
  private:
@@ -279,6 +281,7 @@ class FileInputs final : public Inputs {
       throw Error(fmt::format("with {}, {}", describe(entry), error.what()));
     }
     entries_.push_back(entry);
+    decodes_ = decodes_ || (header.rows() > 0 && header.offset == ArrayHeader::encoded);
     if (!front_end_.knows(header.front_end)) {
       const fs::path path = files_.path(entry.file);
       retries_.run([&] { return path.string(); },
@@ -324,7 +327,7 @@ class FileInputs final : public Inputs {
   void skip(const engine::Context& context, const Entry& entry, engine::Range samples,
             const std::string& reason) {
     skipped_.add(context, samples.size(), [&] {
-      return fmt::format("{}: {}{}", describe(entry, samples), reason, files_.provenance(entry.file));
+      return SkippedSamples{describe(entry, samples), reason + files_.provenance(entry.file)};
     });
   }
 
@@ -417,6 +420,7 @@ class FileInputs final : public Inputs {
   FrontEndRecord front_end_;
   Skipped skipped_;
   Annexes annexes_;
+  bool decodes_ = false;
   mutable WindowCache windows_;
   engine::Budget::Reservation band_memory_;
 };

@@ -4,7 +4,7 @@
 #include <functional>
 #include <string>
 
-#include <mixtide/engine/context.hpp>
+#include <mixtide/io/inputs.hpp>
 
 namespace mixtide::io {
 
@@ -14,12 +14,13 @@ class Skipped {
  public:
   /// `describe` names the samples and the reason. Only the first rank calls it.
   void add(const engine::Context& context, std::uint64_t samples,
-           const std::function<std::string()>& describe) {
+           const std::function<SkippedSamples()>& describe) {
     samples_ += samples;
     if (!context.ranks().is_root()) return;
-    const std::string text = describe();
-    if (++lines_ == 1) first_ = text;
-    if (lines_ <= warnings) {
+    const SkippedSamples skipped = describe();
+    const std::string text = skipped.name + ": " + skipped.reason;
+    if (first_.size() < most_kept) first_.push_back(skipped);
+    if (++lines_ <= warnings) {
       context.warn("skipped " + text);
     } else {
       context.detail("skipped " + text);
@@ -29,20 +30,23 @@ class Skipped {
   /// Collective. Sums up, once all are listed.
   void finish(engine::Context& context, std::uint64_t samples_kept) {
     if (samples_ == 0) return;
-    context.ranks().share(first_);
-    if (samples_kept == 0) throw Error("every sample is bad, so nothing is left; the first is " + first_);
+    std::string first = first_.empty() ? "" : first_.front().name + ": " + first_.front().reason;
+    context.ranks().share(first);
+    if (samples_kept == 0) throw Error("every sample is bad, so nothing is left; the first is " + first);
     context.warn("skipped " + std::to_string(samples_) + " of " + std::to_string(samples_ + samples_kept) +
                  " samples" + (lines_ > warnings ? "; --verbose lists them all" : ""));
   }
 
   std::uint64_t samples() const { return samples_; }
+  const std::vector<SkippedSamples>& first() const { return first_; }
 
  private:
   static constexpr std::uint64_t warnings = 20;
+  static constexpr std::size_t most_kept = 1000;
 
   std::uint64_t samples_ = 0;
   std::uint64_t lines_ = 0;
-  std::string first_;
+  std::vector<SkippedSamples> first_;
 };
 
 }  // namespace mixtide::io

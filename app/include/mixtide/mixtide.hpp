@@ -60,6 +60,8 @@ struct Files {
   OnError on_error = OnError::fail;
   int feature_axis = -1;  ///< The axis of each array that holds the columns; negative from the end.
   View view = {};
+  /// Whether a listed file lies under its key, as speaker::extract_features() and Bob store features.
+  bool by_key = false;
 };
 
 /// Dense, row-major values that the caller keeps alive and unchanged during the call.

@@ -136,12 +136,14 @@ class ExperimentCall {
   }
 
   Files features(const fs::path& list) const {
-    if (!corpus_.audio.empty()) return {.paths = {list}, .root = folder_ / "extractor", .extension = ".h5"};
+    if (!corpus_.audio.empty())
+      return {.paths = {list}, .root = folder_ / "extractor", .extension = ".h5", .by_key = true};
     return {.paths = {list},
             .root = corpus_.features,
             .extension = corpus_.extension,
             .dataset = corpus_.dataset,
-            .on_error = corpus_.on_error};
+            .on_error = corpus_.on_error,
+            .by_key = true};
   }
 
   /// A dry run plans the first stage that works on data; the shapes for the others are not known before it.
@@ -337,7 +339,7 @@ class ExperimentCall {
   fs::path folder_;
   bool overlap_;
   RunOptions run_;
-  ListUse use_{.by_checkpoint_name = true, .default_extension = ".h5"};
+  ListUse use_{.default_extension = ".h5"};
   fs::path z_list_, t_list_;  ///< Empty unless the scores are normalised that way.
   std::vector<fs::path> trial_lists_;
   StageRecords records_;

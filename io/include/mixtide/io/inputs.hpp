@@ -49,6 +49,11 @@ std::string front_end_differences(std::string_view ours, std::string_view theirs
 /// What InputSpec::format accepts: the data formats, then "list", "csv-list" and "scp".
 std::vector<std::string> input_formats();
 
+struct SkippedSamples {
+  std::string name;
+  std::string reason;
+};
+
 /// Rows in files. The catalog has no columns only if no sample has a width.
 class Inputs : public engine::Source {
  public:
@@ -76,6 +81,10 @@ class Inputs : public engine::Source {
   virtual std::uint64_t fingerprint() const = 0;
   /// The samples that were left out. A file without a usable header counts as one.
   virtual std::uint64_t skipped() const = 0;
+  /// Up to a thousand of those, on the first rank.
+  virtual const std::vector<SkippedSamples>& first_skipped() const = 0;
+  /// Whether some rows are compressed, text, or otherwise not stored as plain rows.
+  virtual bool needs_decoding() const = 0;
   /// Collective. Warns of the reads that have needed several tries since the last call.
   virtual void warn_of_retries(engine::Context& context) const = 0;
 };
