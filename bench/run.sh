@@ -3,12 +3,12 @@ set -euo pipefail
 # shellcheck source=deploy/common.sh
 source "$(dirname "$0")/../deploy/common.sh"
 
-usage='Usage: bench/run.sh speed|memory|cluster|faults|checkpoints|front-end|experiment|split [CASE...] [OPTION...]
+usage='Usage: bench/run.sh speed|memory|cluster|faults|checkpoints|front-end|experiment|split|formats [CASE...] [OPTION...]
 Installs what is missing and the peers, builds in build/ and prints a table.
 Add --help for the cases and options of each; docs/performance.md and docs/scaling.md have the methods.'
 
 case ${1:-} in
-  speed | memory | cluster | faults | checkpoints | front-end | experiment | split) ;;
+  speed | memory | cluster | faults | checkpoints | front-end | experiment | split | formats) ;;
   -h | --help) echo "$usage" && exit 0 ;;
   *) echo "$usage" >&2 && exit 2 ;;
 esac
