@@ -54,6 +54,16 @@ def test_columns_come_in_the_order_given_and_others_may_hold_anything():
     refusal("predict view.h5 rows.npy --columns 0-1", "--columns names 2", "has 5")
 
 
+def test_a_view_follows_a_tables_names_and_the_feature_axis():
+    Path("table.csv").write_text("a,b,c\n1,2,3\n4,5,6\n")
+    found = figures("scan table.csv --stats --columns 2,0")
+    assert (found["column_names"], found["max"]) == (["c", "a"], [6, 4])
+    cube = blobs(600).reshape(6, 100, 5)
+    np.save("cube.npy", cube.transpose(0, 2, 1).copy())
+    train, _ = members("cube.npy --feature-axis 1 --columns 3,1 --holdout 0.5")
+    assert np.array_equal(read("a.h5")["data"], cube.reshape(600, 5)[train][:, [3, 1]])
+
+
 @pytest.mark.parametrize("total, fraction", [(2, 0.01), (63, 0.5), (65, 0.99), (4097, 0.3), (100_001, 0.001)])
 def test_a_holdout_is_exact_and_even(total, fraction):
     np.save("rows.npy", np.arange(total, dtype="f4")[:, None])
