@@ -73,7 +73,7 @@ bool is_table(const File& file, bool with_extension) {
     while (!line.empty()) {
       const std::string_view word = line.substr(0, line.find_first_of(",;\t| \""));
       words += word.empty() ? 0 : 1;
-      numbers += parse_decimal(word) ? 1 : 0;
+      numbers += resembles_number(word) ? 1 : 0;
       line.remove_prefix(std::min(word.size() + 1, line.size()));
     }
     const bool numeric = 2 * numbers > words && !(with_extension && words == 1);

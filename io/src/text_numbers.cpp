@@ -26,6 +26,11 @@ std::optional<double> parse_decimal(std::string_view word) {
   return std::copysign(tiny ? 0 : HUGE_VAL, text[0] == '-' ? -1 : 1);
 }
 
+bool resembles_number(std::string_view word) {
+  word.remove_prefix(std::min(word.find_first_not_of("($"), word.size()));
+  return parse_decimal(word.substr(0, word.find_last_not_of(")%-") + 1)).has_value();
+}
+
 std::string excerpt(std::string_view text) {
   constexpr std::size_t longest = 60;
   std::string shown(text.substr(0, longest));

@@ -10,6 +10,9 @@ namespace mixtide::io {
 /// Fortran's D for the exponent. "nan" and "inf" count as numbers.
 std::optional<double> parse_decimal(std::string_view word);
 
+/// Whether it is a number, or one as a spreadsheet shows it: (1.5), 1.5-, 15% or $1.5.
+bool resembles_number(std::string_view word);
+
 /// In quotation marks and fit for a message: short, and without control characters.
 std::string excerpt(std::string_view text);
 

@@ -74,6 +74,7 @@ def test_small_tables(text, rows):
         ("1 2 3\n4 5\n7 8 9\n", ["line 2 has 2 cells"]),
         ('x\n1\n""\n2\n', ["line 3, cell 1 ('x') is empty"]),
         ("1,oops,3\n4,5,6\n", ["line 1, cell 2 is 'oops'"]),
+        ("(1.5),2-,3%\n4,5,6\n", ["line 1, cell 1 is '(1.5)'"]),
         ("NA,NA,3\n4,5,6\n", ["line 1, cell 1 is 'NA'"]),
         ("1,2\n#DIV/0!,3\n4,5\n", ["line 2, cell 1 is '#DIV/0!'"]),
         ("1,2\n3,nan\n", ["line 2, cell 2 is 'nan'"]),

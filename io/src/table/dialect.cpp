@@ -31,7 +31,7 @@ struct Census {
 
   explicit Census(const Row& row) : cells(row.size()) {
     for (const std::string_view cell : row) {
-      if (!cell.empty()) ++(parse_decimal(cell) || marks_missing_value(cell) ? numbers : words);
+      if (!cell.empty()) ++(resembles_number(cell) || marks_missing_value(cell) ? numbers : words);
     }
   }
   bool is_row() const { return numbers > 0 && numbers >= words; }
