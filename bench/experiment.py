@@ -11,24 +11,15 @@ import shutil
 import statistics
 import sys
 from pathlib import Path
-from typing import Any
 
-from common import Goals, describe_host, log, parse_arguments, print_table, run_json, words
-from watch import Measured, measure
-
-MIB = 1 << 20
-CAP_MIB = 256
-OPEN_FILES = 256
+from capped import CappedRuns
+from common import log, parse_arguments, run_json
 
 
-class Bench:
-    def __init__(self, mixtide: Path, work: Path) -> None:
-        self.mixtide = mixtide
-        self.work = work
+class Bench(CappedRuns):
+    def __init__(self, programs: Path, work: Path) -> None:
+        super().__init__(programs, work)
         self.out = work / "experiment"
-        self.goals = Goals()
-        self.runs: list[list[str]] = []
-        self.checks: list[list[str]] = []
 
     def mock(self, speakers: int, utterances: int, rows: int) -> Path:
         folder = self.work / f"mock-{speakers}x{utterances}x{rows}-float32"
@@ -42,19 +33,6 @@ class Bench:
         shutil.rmtree(self.out, ignore_errors=True)
         self.out.mkdir()
 
-    def run(self, name: str, *command: object) -> tuple[Measured, dict[str, Any]]:
-        log(f"Running {name}")
-        line = words(self.mixtide, *command, "--memory", f"{CAP_MIB}M", "--threads", 2, "--json")
-        run = measure(line, self.work, OPEN_FILES)
-        if run.status != 0:
-            sys.exit(f"{name} ended with status {run.status}:\n{run.messages}")
-        row = [name, f"{run.wall_seconds:.1f}", f"{run.cpu_seconds:.1f}", f"{run.peak_bytes / MIB:.0f}"]
-        self.runs.append([*row, self.goals.judge(f"under {CAP_MIB}", run.peak_bytes <= CAP_MIB * MIB)])
-        return run, json.loads(run.output)
-
-    def check(self, what: str, measured: str, goal: str, met: bool) -> None:
-        self.checks.append([what, measured, self.goals.judge(goal, met)])
-
     def speech(self) -> None:
         speech = Path(os.environ.get("MIXTIDE_REFERENCE_DATA", "")) / "speech"
         if not speech.is_dir():
@@ -63,8 +41,8 @@ class Bench:
         for seed in range(5):
             self.clear()
             inputs = ["--protocol", speech, "--audio", speech, "--set", f"ubm.seed={seed}", "-o", self.out]
-            run, found = self.run(f"run, real speech, seed {seed}", "run", "--recipe", "gmm-default", *inputs)
-            rates.append(100 * found["eer"])
+            run = self.run(f"run, real speech, seed {seed}", "run", "--recipe", "gmm-default", *inputs)
+            rates.append(100 * json.loads(run.output)["eer"])
             seconds.append(run.cpu_seconds)
         self.check("CPU seconds, slowest seed", f"{max(seconds):.1f}", "at most 20", max(seconds) <= 20)
         each = ", ".join(f"{rate:.2f}" for rate in rates)
@@ -74,9 +52,10 @@ class Bench:
     def files(self) -> None:
         data = self.mock(1000, 100, 20)
         self.clear()
-        _, found = self.run(
+        run = self.run(
             "run, 100,000 feature files", "run", "--protocol", data, "--features", data, "-o", self.out
         )
+        found = json.loads(run.output)
         self.check("Files trained on", f"{found['samples']:,}", "100,000", found["samples"] == 100_000)
 
     def scores(self) -> None:
@@ -114,7 +93,8 @@ class Bench:
             "-o",
             scores,
         )
-        _, found = self.run(f"evaluate {scores.stat().st_size / 1e9:.1f} GB", "evaluate", scores)
+        run = self.run(f"evaluate {scores.stat().st_size / 1e9:.1f} GB", "evaluate", scores)
+        found = json.loads(run.output)
         counts = (found["targets"], found["non_targets"])
         self.check("Trials evaluated", f"{sum(counts):,}", "40,000,000", counts == (20_000, 39_980_000))
 
@@ -122,14 +102,11 @@ class Bench:
 def main() -> None:
     cases = {"speech": Bench.speech, "files": Bench.files, "scores": Bench.scores}
     arguments = parse_arguments(argparse.ArgumentParser(description=__doc__), cases)
-    bench = Bench(arguments.programs / "mixtide", arguments.work)
+    bench = Bench(arguments.programs, arguments.work)
     for name in arguments.cases:
         cases[name](bench)
     shutil.rmtree(bench.out)
-    print(describe_host())
-    print_table(["Command", "Seconds", "CPU seconds", "Peak MiB", "Goal"], bench.runs)
-    print_table(["Check", "Measured", "Goal"], bench.checks)
-    bench.goals.exit()
+    bench.report()
 
 
 if __name__ == "__main__":

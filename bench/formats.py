@@ -6,43 +6,22 @@ All cases together write 6 GB into --work, which later runs reuse.
 import argparse
 import json
 import statistics
-import sys
 from pathlib import Path
 
 import h5py
 import numpy as np
 import zarr
 
-from common import Goals, describe_host, log, parse_arguments, positive, print_table, run_json, words
-from watch import Measured, measure
+from capped import CappedRuns
+from common import log, parse_arguments, positive, run_json
 
-MIB = 1 << 20
-CAP_MIB = 256
-OPEN_FILES = 256
 VARIABLES, STEPS = 978, 1441
 
 
-class Bench:
-    def __init__(self, mixtide: Path, work: Path, rounds: int) -> None:
-        self.mixtide = mixtide
-        self.work = work
+class Bench(CappedRuns):
+    def __init__(self, programs: Path, work: Path, rounds: int) -> None:
+        super().__init__(programs, work)
         self.rounds = rounds
-        self.goals = Goals()
-        self.runs: list[list[str]] = []
-        self.checks: list[list[str]] = []
-
-    def run(self, name: str, *command: object) -> Measured:
-        log(f"Running {name}")
-        line = words(self.mixtide, *command, "--memory", f"{CAP_MIB}M", "--threads", 2, "--json")
-        run = measure(line, self.work, OPEN_FILES)
-        if run.status != 0:
-            sys.exit(f"{name} ended with status {run.status}:\n{run.messages}")
-        row = [name, f"{run.wall_seconds:.2f}", f"{run.cpu_seconds:.1f}", f"{run.peak_bytes / MIB:.0f}"]
-        self.runs.append([*row, self.goals.judge(f"under {CAP_MIB}", run.peak_bytes <= CAP_MIB * MIB)])
-        return run
-
-    def check(self, what: str, measured: str, goal: str, met: bool) -> None:
-        self.checks.append([what, measured, self.goals.judge(goal, met)])
 
     def store(self, samples: int, written: bool) -> Path:
         """Samples x variables x steps in zarr-python's default codecs, a sample to a chunk."""
@@ -108,13 +87,10 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=positive, default=3, help="turns of the case gzip")
     arguments = parse_arguments(parser, cases)
-    bench = Bench(arguments.programs / "mixtide", arguments.work, arguments.rounds)
+    bench = Bench(arguments.programs, arguments.work, arguments.rounds)
     for name in arguments.cases:
         cases[name](bench)
-    print(describe_host())
-    print_table(["Command", "Seconds", "CPU seconds", "Peak MiB", "Goal"], bench.runs)
-    print_table(["Check", "Measured", "Goal"], bench.checks)
-    bench.goals.exit()
+    bench.report()
 
 
 if __name__ == "__main__":

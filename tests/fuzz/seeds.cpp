@@ -132,10 +132,8 @@ Seeds htk_seeds() {
 
 Seeds table_seeds() {
   return {"\xef\xbb\xbf,\"a\",\"b\nc\"\r\n0,1.5,-2e3\r\n\r\n1,\"3\",+4\r\n",
-          "Title\nx;y;\n1,5;2;\n;;\n3;4,25;\n",
-          "# a b\n1 2D1\n 3\t\xe2\x88\x92"
-          "4\n",
-          "0\t1\n0.5\t1.5\n2.5\t3.5", "\"a\" \"b\"\n\"x\" 1 2\n\"y\" 3 4\n"};
+          "Title\nx;y;\n1,5;2;\n;;\n3;4,25;\n", "# a b\n1 2D1\n 3\t\u22124\n", "0\t1\n0.5\t1.5\n2.5\t3.5",
+          "\"a\" \"b\"\n\"x\" 1 2\n\"y\" 3 4\n"};
 }
 
 Seeds list_seeds() {
