@@ -291,3 +291,8 @@ def test_a_dry_run_writes_nothing_and_a_stop_resumes(corpus):
     done = result.err.count("log-likelihood") + 2
     assert "Resuming" in succeed(f"{FEATURES} --set ubm.iterations={done}").err
     assert len(read("out/ubm.h5")["history"]) == done
+
+
+def test_mock_voices_can_be_told_apart_but_not_always():
+    succeed("mock data --audio")
+    assert 0.02 < figures("run --protocol data --audio data -o out")["eer"] < 0.2
