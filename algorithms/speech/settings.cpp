@@ -4,6 +4,7 @@
 #include <bit>
 #include <cmath>
 
+#include <mixtide/algorithms/column_runs.hpp>
 #include <mixtide/algorithms/extractor.hpp>
 #include <mixtide/error.hpp>
 
@@ -18,17 +19,6 @@ template <class Number>
 void require_setting(const char* option, Number value, double least, double most) {
   if (static_cast<double>(value) >= least && static_cast<double>(value) <= most) return;
   throw UsageError(fmt::format("--{} is {}, but must be from {} to {}", option, value, least, most));
-}
-
-/// "0-19,40".
-std::string runs_of_columns(const std::vector<std::size_t>& columns) {
-  std::string text;
-  for (std::size_t first = 0, last = 0; first < columns.size(); first = ++last) {
-    while (last + 1 < columns.size() && columns[last + 1] == columns[last] + 1) ++last;
-    text += fmt::format("{}{}", first > 0 ? "," : "", columns[first]);
-    if (last > first) text += fmt::format("-{}", columns[last]);
-  }
-  return text;
 }
 
 }  // namespace

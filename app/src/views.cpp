@@ -9,6 +9,8 @@
 
 #include "graph_call.hpp"
 
+#include <mixtide/algorithms/column_runs.hpp>
+
 namespace mixtide::app {
 namespace {
 
@@ -19,17 +21,6 @@ enum Purpose : std::uint8_t { holdout_stream, quota_stream, subsample_stream, sh
 
 std::string unit_name(Unit unit) {
   return unit == Unit::row ? "row" : unit == Unit::sample ? "sample" : "label";
-}
-
-/// As --columns takes them.
-std::string column_list(const std::vector<std::size_t>& columns) {
-  std::string list;
-  for (std::size_t first = 0, last = 0; first < columns.size(); first = ++last) {
-    while (last + 1 < columns.size() && columns[last + 1] == columns[last] + 1) ++last;
-    list += fmt::format("{}{}", first > 0 ? "," : "", columns[first]);
-    if (last > first) list += fmt::format("-{}", columns[last]);
-  }
-  return list;
 }
 
 /// The nearest whole number, but at least one.
@@ -67,7 +58,7 @@ class Narrower {
       throw Error(fmt::format("--columns names column {}, but {} has {}, counted from 0", column, whole_.name,
                               counted(catalog_.columns(), "column")));
     }
-    if (!view_.columns.empty()) parts_.provenance["columns"] = column_list(view_.columns);
+    if (!view_.columns.empty()) parts_.provenance["columns"] = algorithms::runs_of_columns(view_.columns);
     parts_.used.emplace(whole_.source, view_.columns);
   }
 
