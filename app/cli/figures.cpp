@@ -190,7 +190,8 @@ void add_score(Figures& figures, const KMeansModel& /*model*/, double score, con
 }
 
 void add_score(Figures& figures, const GmmModel& model, double score, const Report& report) {
-  const Criteria criteria = information_criteria(model, score, report.rows);
+  const Criteria criteria =
+      information_criteria(model, score, report.weight.value_or(static_cast<double>(report.rows)));
   figures.add("log_likelihood", score);
   figures.add("bic", criteria.bic);
   figures.add("aic", criteria.aic);

@@ -70,14 +70,13 @@ const Matrix& centres(const Model& model) {
   return mixture != nullptr ? mixture->means : std::get<KMeansModel>(model).centroids;
 }
 
-Criteria information_criteria(const GmmModel& model, double mean_log_likelihood, std::uint64_t rows) {
+Criteria information_criteria(const GmmModel& model, double mean_log_likelihood, double rows) {
   // The weights sum to 1, so one of them is not free.
   const auto parameters = static_cast<double>(model.weights.size() + model.means.values.size() +
                                               model.covariances.values.size()) -
                           1;
-  const double deviance = -2 * mean_log_likelihood * static_cast<double>(rows);
-  return {deviance + 2 * parameters,
-          deviance + parameters * algorithms::portable_log(static_cast<double>(rows))};
+  const double deviance = -2 * mean_log_likelihood * rows;
+  return {deviance + 2 * parameters, deviance + parameters * algorithms::portable_log(rows)};
 }
 
 Session::Session(const SessionOptions& options) : resources_(std::make_unique<app::Resources>(options)) {}

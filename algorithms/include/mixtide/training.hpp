@@ -24,7 +24,8 @@ enum class KMeansInit {
 
 enum class GmmInit {
   kmeans,  ///< k-means from a scalable start.
-  random   ///< Means are rows drawn uniformly; variances are the data's.
+  random,  ///< Means are rows drawn uniformly; variances are the data's.
+  split    ///< Grows from one component by splitting the heaviest.
 };
 
 struct KMeansOptions {
@@ -37,6 +38,11 @@ struct KMeansOptions {
   std::uint64_t seed = 0;
   /// Unless 0: stop after this many updates without a better score on the hold-out, and keep the best model.
   std::size_t patience = 0;
+  Metric metric = Metric::euclidean;
+  /// After seeding, move the least useful centres to where they help most. A given start is left as it is.
+  bool relocate = true;
+  /// Unless 0: update after each batch of so many rows. An iteration is then one pass's worth of batches.
+  std::uint64_t batch_rows = 0;
 };
 
 /// Which parameters EM changes.
@@ -62,6 +68,10 @@ struct GmmOptions {
   std::size_t restarts = 1;
   std::uint64_t seed = 0;
   std::size_t patience = 0;  ///< As for k-means; it counts updates of EM.
+  /// By default that of the mixture in `init`, or else diagonal.
+  std::optional<Covariance> covariance = {};
+  bool relocate = true;          ///< As for k-means; it also splits and merges components.
+  std::uint64_t batch_rows = 0;  ///< As for k-means.
 };
 
 }  // namespace mixtide

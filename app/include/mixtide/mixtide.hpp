@@ -62,6 +62,8 @@ struct Files {
   View view = {};
   /// Whether a listed file lies under its key, as speaker::extract_features() and Bob store features.
   bool by_key = false;
+  /// A data file with one weight for each row, as the rows are before the view.
+  std::filesystem::path row_weights = {};
 };
 
 /// Dense, row-major values that the caller keeps alive and unchanged during the call.
@@ -72,6 +74,7 @@ struct Array {
   /// False if every rank passes the same whole array; true if each passes its own rows, in rank order.
   bool local = false;
   View view = {};
+  const double* weights = nullptr;  ///< Null, or one for each row.
 };
 
 struct Input {
@@ -173,6 +176,7 @@ struct Report {
   /// Of a hold-out that is scored or written; `samples` and `rows` describe the other part.
   std::uint64_t holdout_samples = 0;
   std::uint64_t holdout_rows = 0;
+  std::optional<double> weight = {};  ///< The sum of the weights of `rows`, if they have any.
 };
 
 template <class Kind>
@@ -230,6 +234,12 @@ struct Split {
   Report report;
 };
 
+struct SampleOptions {
+  std::uint64_t rows = 0;
+  std::uint64_t seed = 0;
+  ValueType type = ValueType::float64;
+};
+
 struct MockOptions {
   std::uint64_t speakers = 20;    ///< In train.csv.
   std::uint64_t utterances = 10;  ///< Of each of those speakers.
@@ -253,12 +263,12 @@ using Start = std::variant<Matrix, GmmModel>;
 /// The centroids or the means: components x columns.
 const Matrix& centres(const Model& model);
 
-/// Akaike's and the Bayesian information criterion; lower is better.
+/// Akaike's and the Bayesian information criterion; lower is better. Weighted rows count by their weight.
 struct Criteria {
   double aic = 0;
   double bic = 0;
 };
-Criteria information_criteria(const GmmModel& model, double mean_log_likelihood, std::uint64_t rows);
+Criteria information_criteria(const GmmModel& model, double mean_log_likelihood, double rows);
 
 namespace app {
 class Resources;
@@ -288,6 +298,9 @@ class Session {
   /// Writes both sides of the input's hold-out as HDF5, and checks what it wrote. Both files appear or
   /// neither.
   Split split(const Input& input, const SplitOptions& options, const RunOptions& run = {});
+
+  /// Draws rows from a mixture, and writes them and their components to RunOptions::output.
+  Report sample(const GmmModel& model, const SampleOptions& options, const RunOptions& run = {});
 
   Model load_model(const std::filesystem::path& path);
   /// From a model file, a mixture saved by Bob, an HDF5 file with just a model's datasets, or a K x D array.

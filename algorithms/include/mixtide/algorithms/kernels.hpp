@@ -21,21 +21,24 @@ namespace mixtide::algorithms {
 
 /// How much a kernel sums for each component.
 enum class Moments {
-  none,   ///< Only the score.
-  count,  ///< And the count.
-  first,  ///< And the first moments.
-  second  ///< And the second moments.
+  none,    ///< Only the score.
+  count,   ///< And the count.
+  first,   ///< And the first moments.
+  second,  ///< And the second moments of each column.
+  cross    ///< In their place, those of each pair of columns.
 };
 
 /// Where a kernel's sums lie in its ExactSums. With g the row's posterior (0 or 1 for k-means) and m the
 /// component's present mean, in the data's own units: count = sum g, first = sum g (x - m), second = sum g (x
-/// - m)^2. Moments about m do not cancel, however far a component lies from the origin.
+/// - m)^2. Moments about m do not cancel, however far a component lies from the origin. Where rows have
+/// weights, g and the row's term of the score are multiplied by its weight.
 struct SumLayout {
   std::size_t components = 0;
   std::size_t columns = 0;
   Moments moments = Moments::none;
 
   std::size_t stride() const {
+    if (moments == Moments::cross) return 1 + columns + columns * (columns + 1) / 2;
     return moments == Moments::none ? 0 : 1 + (static_cast<std::size_t>(moments) - 1) * columns;
   }
   std::size_t size() const { return 1 + components * stride(); }
@@ -44,6 +47,10 @@ struct SumLayout {
   std::size_t count(std::size_t k) const { return 1 + k * stride(); }
   std::size_t first(std::size_t k, std::size_t d) const { return count(k) + 1 + d; }
   std::size_t second(std::size_t k, std::size_t d) const { return count(k) + 1 + columns + d; }
+  /// For e <= d.
+  std::size_t cross(std::size_t k, std::size_t d, std::size_t e) const {
+    return second(k, d * (d + 1) / 2 + e);
+  }
 };
 
 /// What a model makes of the rows of one block.
@@ -75,6 +82,8 @@ struct Workload {
   std::size_t components = 0;  ///< For the mixture kernels.
   std::size_t posteriors = 0;
   Precision precision = Precision::float32;
+  Covariance covariance = Covariance::diagonal;  ///< Diagonal mixtures may be asked for too.
+  bool weighted = false;                         ///< Whether blocks have weights.
 };
 
 /// Makes the kernels of one device type, for one dataset. One kernel exists at a time and serves one pass;
@@ -92,7 +101,8 @@ class Kernels {
   /// The same assignment, row by row. Its sums are cluster_sums(centres, Moments::none).
   virtual std::unique_ptr<engine::SumKernel> nearest(const Matrix& centres, RowSink sink) = 0;
 
-  /// The E-step, with Moments::none or Moments::second. Components listed in `careful`, like those the kernel
+  /// The E-step, with Moments::none, or else Moments::second for diagonal and spherical covariances and
+  /// Moments::cross for full ones. Components listed in `careful`, like those the kernel
   /// finds tight, have their moments taken in float64 from the rows as stored.
   virtual std::unique_ptr<engine::SumKernel> mixture_sums(const GmmModel& model, Moments moments,
                                                           std::span<const std::uint32_t> careful) = 0;

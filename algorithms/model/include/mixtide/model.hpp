@@ -29,21 +29,36 @@ struct Matrix {
 /// How a model was made: option names and values, stored as attributes of its file.
 using Provenance = std::map<std::string, std::string>;
 
+enum class Metric {
+  euclidean,
+  cosine  ///< Rows and centroids have unit length, so a squared distance is 2 - 2 cos.
+};
+
 struct KMeansModel {
   Matrix centroids;             ///< K x D.
-  std::vector<double> counts;   ///< Training rows nearest to each centroid.
+  std::vector<double> counts;   ///< Training rows, or their weight, nearest to each centroid.
   std::vector<double> history;  ///< Inertia measured in each iteration, before its update.
   Provenance provenance;
+  Metric metric = Metric::euclidean;
   bool operator==(const KMeansModel&) const = default;
 };
 
-/// A Gaussian mixture with diagonal covariances.
+/// The form of a mixture's covariances, and the shape of GmmModel::covariances.
+enum class Covariance {
+  diagonal,  ///< K x D variances.
+  full,      ///< K x D^2: each row is a symmetric matrix.
+  tied,      ///< D x D: one matrix for all components.
+  spherical  ///< K x 1: one variance for all columns.
+};
+
+/// A Gaussian mixture.
 struct GmmModel {
   std::vector<double> weights;  ///< K.
   Matrix means;                 ///< K x D.
-  Matrix covariances;           ///< K x D variances.
+  Matrix covariances;           ///< See Covariance.
   std::vector<double> history;  ///< Mean log-likelihood measured in each iteration, before its update.
   Provenance provenance;
+  Covariance covariance = Covariance::diagonal;
   bool operator==(const GmmModel&) const = default;
 };
 

@@ -18,6 +18,8 @@ struct Block {
   std::size_t columns = 0;
   ElementType type = ElementType::float64;
   const void* data = nullptr;  ///< Null if the kernel said that it holds this block.
+  /// One for each row, finite and not negative. Null if rows have no weights, or if `data` is null.
+  const double* weights = nullptr;
 
   std::size_t bytes() const { return rows * columns * element_bytes(type); }
 

@@ -51,6 +51,9 @@ class Dataset {
   const Catalog& catalog() const { return source_.catalog(); }
   std::uint64_t rows() const { return catalog().rows(); }
   std::size_t columns() const { return catalog().columns(); }
+  bool weighted() const { return source_.weights() != nullptr; }
+  /// The sum of the rows' weights; their number if they have none.
+  double weight() const { return weighted() ? weight_ : static_cast<double>(rows()); }
   const BlockLayout& layout() const { return layout_; }
   /// Where this rank begins a pass, and what it caches. It may change between passes.
   Range my_blocks() const { return my_blocks_; }
@@ -90,6 +93,7 @@ class Dataset {
 
   const Source& source_;
   BlockLayout layout_;
+  double weight_ = 0;
   Range my_blocks_;
   std::size_t batch_blocks_;
   Budget::Plan plan_;

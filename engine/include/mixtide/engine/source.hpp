@@ -41,6 +41,8 @@ class Source {
   /// The rows this rank can read, if it cannot read all. The ranks' ranges follow one another, in whole
   /// samples.
   virtual std::optional<Range> local_rows() const { return std::nullopt; }
+  /// Null, or one column with the weight of each row.
+  virtual const Source* weights() const { return nullptr; }
 };
 
 /// A dense row-major array that the caller keeps alive and unchanged.
