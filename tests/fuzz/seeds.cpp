@@ -141,4 +141,14 @@ Seeds list_seeds() {
           "label path\nx a.h5\n"};
 }
 
+Seeds score_seeds() {
+  return {"probe_subject_id,bio_ref_subject_id,score\r\na,a,1.5\r\n\"b,\"\"c\",a,-2e-3\r\nb,a,nan\r\n",
+          "Title\nScore;Target\n0,5;yes\n;\n-1,25;0\n", "# a\na a x.wav 1.5\na b y.wav -3\n"};
+}
+
+Seeds trial_seeds() {
+  return {"Title\nModel;Probe\na;\"x\ny\"\n;\nb;z\n", "a x target\nb x nontarget\n# c\n",
+          "1 a/x.wav b/y.wav\r\n0 c d\r\n"};
+}
+
 }  // namespace mixtide::fuzz

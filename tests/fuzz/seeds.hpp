@@ -23,5 +23,7 @@ Seeds kaldi_gmm_seeds();
 Seeds htk_seeds();
 Seeds table_seeds();
 Seeds list_seeds();
+Seeds score_seeds();
+Seeds trial_seeds();
 
 }  // namespace mixtide::fuzz

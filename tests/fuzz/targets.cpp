@@ -4,6 +4,9 @@
 #include <array>
 #include <fstream>
 
+#include <mixtide/io/protocol.hpp>
+#include <mixtide/io/scored_trials.hpp>
+
 #include "array_reader.hpp"
 #include "codecs.hpp"
 #include "kaldi/gmm.hpp"
@@ -99,31 +102,54 @@ void parse_list(std::string_view input, const fs::path& folder) {
   });
 }
 
-constexpr std::array all_targets = {Target{"audio", audio_seeds,
-                                           [](std::string_view input, const fs::path& folder) {
-                                             read_as("audio", stored_as(folder / "x.wav", input));
-                                           }},
-                                    Target{"chunk", codec_seeds, parse_chunk},
-                                    Target{"htk", htk_seeds,
-                                           [](std::string_view input, const fs::path& folder) {
-                                             read_as("htk", stored_as(folder / "x.htk", input));
-                                           }},
-                                    Target{"kaldi", kaldi_seeds,
-                                           [](std::string_view input, const fs::path& folder) {
-                                             read_as("kaldi", stored_as(folder / "x.ark", input));
-                                           }},
-                                    Target{"kaldi_gmm", kaldi_gmm_seeds, parse_kaldi_gmm},
-                                    Target{"list", list_seeds, parse_list},
-                                    Target{"npy", npy_seeds,
-                                           [](std::string_view input, const fs::path& folder) {
-                                             read_as("npy", stored_as(folder / "x.npy", input));
-                                           }},
-                                    Target{"scp", script_seeds, parse_script},
-                                    Target{"table", table_seeds,
-                                           [](std::string_view input, const fs::path& folder) {
-                                             read_as("table", stored_as(folder / "x.csv", input));
-                                           }},
-                                    Target{"zarr", zarr_seeds, parse_zarr}};
+void parse_scores(std::string_view input, const fs::path& folder) {
+  engine::Runtime runtime(most_decoding_bytes, 1);
+  engine::Job job{runtime};
+  engine::Communicator alone;
+  engine::Context context(job, alone);
+  const io::ScoredTrials trials(context, stored_as(folder / "x.csv", input).path());
+  static io::ScoredTrials::Piece piece;  // Its buffers are large.
+  for (std::uint64_t index = 0; index < trials.pieces(); ++index) trials.read(index, piece);
+}
+
+void parse_trials(std::string_view input, const fs::path& folder) {
+  std::string copy;
+  io::read_trials(stored_as(folder / "x.csv", input).path(),
+                  [&](std::string_view model, std::string_view probe, std::uint64_t /*line*/) {
+                    copy.append(model).append(probe);
+                  });
+}
+
+void parse_audio(std::string_view input, const fs::path& folder) {
+  read_as("audio", stored_as(folder / "x.wav", input));
+}
+void parse_htk(std::string_view input, const fs::path& folder) {
+  read_as("htk", stored_as(folder / "x.htk", input));
+}
+void parse_kaldi(std::string_view input, const fs::path& folder) {
+  read_as("kaldi", stored_as(folder / "x.ark", input));
+}
+void parse_npy(std::string_view input, const fs::path& folder) {
+  read_as("npy", stored_as(folder / "x.npy", input));
+}
+void parse_table(std::string_view input, const fs::path& folder) {
+  read_as("table", stored_as(folder / "x.csv", input));
+}
+
+constexpr auto all_targets = std::to_array<Target>({
+    {"audio", audio_seeds, parse_audio},
+    {"chunk", codec_seeds, parse_chunk},
+    {"htk", htk_seeds, parse_htk},
+    {"kaldi", kaldi_seeds, parse_kaldi},
+    {"kaldi_gmm", kaldi_gmm_seeds, parse_kaldi_gmm},
+    {"list", list_seeds, parse_list},
+    {"npy", npy_seeds, parse_npy},
+    {"scores", score_seeds, parse_scores},
+    {"scp", script_seeds, parse_script},
+    {"table", table_seeds, parse_table},
+    {"trials", trial_seeds, parse_trials},
+    {"zarr", zarr_seeds, parse_zarr},
+});
 
 }  // namespace
 

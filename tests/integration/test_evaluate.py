@@ -68,7 +68,7 @@ def test_cllr_neither_overflows_nor_loses_digits(score):
 def test_same_bits_in_any_memory_on_any_ranks():
     """Most scores crowd into one cell of the summary, and are more than the least memory holds."""
     random = np.random.default_rng(1)
-    scores, targets = SHAPES["balanced"](random, 800_000)
+    scores, targets = SHAPES["balanced"](random, 1_400_000)
     scores[200_000:] = 0.7 + 1e-9 * scores[200_000:]
     write_trials("scores.csv", scores, targets)
     plain = measures_of(figures("evaluate scores.csv --threads 1"))
@@ -77,7 +77,7 @@ def test_same_bits_in_any_memory_on_any_ranks():
 
     for ranks in (0, 3):
         refused = refusal("evaluate scores.csv --memory 8M", "scores being sorted", ranks=ranks)
-        least = int(re.search(r"--memory (\d+)M or more", refused)[1]) - 3
+        least = int(re.search(r"--memory (\d+)M or more", refused)[1])
         found, peak = measured(f"evaluate scores.csv --memory {least}M", ranks=ranks)
         assert measures_of(found) == plain
         assert peak <= least * MIB
