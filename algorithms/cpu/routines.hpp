@@ -158,7 +158,8 @@ const Routines& default_routines();
 inline engine::Block rows_of(const engine::Block& block, std::size_t first, std::size_t count = 1) {
   const auto* data = static_cast<const std::byte*>(block.data);
   const std::size_t offset = first * block.columns * engine::element_bytes(block.type);
-  return {block.index, block.first_row + first, count, block.columns, block.type, data + offset};
+  const double* weights = block.weights != nullptr ? block.weights + first : nullptr;
+  return {block.index, block.first_row + first, count, block.columns, block.type, data + offset, weights};
 }
 
 /// The stored bytes of up to `count` rows from `first`, which may be the block's end.

@@ -12,6 +12,14 @@
 #include "block_cache.hpp"
 
 namespace mixtide::engine {
+namespace {
+
+/// In a block's memory, the weights follow the rows.
+std::size_t offset_of_weights(std::size_t row_bytes) {
+  return (row_bytes + sizeof(double) - 1) / sizeof(double) * sizeof(double);
+}
+
+}  // namespace
 
 Dataset::Dataset(Context& context, const Source& source, const DatasetOptions& options)
     : source_(source),
@@ -23,7 +31,7 @@ Dataset::Dataset(Context& context, const Source& source, const DatasetOptions& o
   std::uint64_t largest_block = block_bytes();
   std::uint64_t batch = std::min(batch_blocks_, balancer_ ? layout_.blocks() : my_blocks_.size());
   if (options.companion != nullptr) {
-    largest_block = layout_.block_rows() * catalog().row_bytes();
+    largest_block = bytes_of(layout_.block_rows());
     batch = std::max(batch,
                      std::min(batch_blocks_, options.companion->catalog().rows() / layout_.block_rows() + 1));
   }
@@ -32,6 +40,13 @@ Dataset::Dataset(Context& context, const Source& source, const DatasetOptions& o
   const std::uint64_t batch_bytes = Pages::footprint(largest_block) * batch;
   Needs needs = source.needs();
   needs.insert(needs.end(), options.needs.begin(), options.needs.end());
+  if (weighted()) {
+    Need& weights = needs.emplace_back(Need{"row weights"});
+    for (const Need& need : source.weights()->needs()) {
+      weights.bytes += need.bytes;
+      weights.bytes_per_thread += need.bytes_per_thread;
+    }
+  }
   needs.push_back({"read buffers", batch_bytes, batch_bytes});
   if (source.local_rows())
     needs.push_back({"rows shared with other ranks", (options.companion != nullptr ? 4 : 2) * largest_block});
@@ -63,12 +78,33 @@ void Dataset::prepare(Context& context, bool cache) {
   }
   if (const std::optional<Range> local = source_.local_rows())
     context.ranks().together([&] { exchange_boundary_rows(context.ranks(), *local); });
+  weights_ = {.total = static_cast<double>(rows()), .positive_rows = rows()};
+  if (weighted()) context.ranks().together([&] { weigh(context); });
+}
+
+void Dataset::weigh(Context& context) {
+  WeightTally tally;
+  const std::unique_ptr<Reader> reader = source_.weights()->open();
+  std::vector<double> weights;
+  for (std::uint64_t block = my_blocks_.first; block < my_blocks_.end; ++block) {
+    context.check_cancelled();
+    const Range range = layout_.rows_of(block);
+    weights.resize(range.size());
+    read_rows(*source_.weights(), *reader, range, std::as_writable_bytes(std::span(weights)));
+    tally.add(range.first, weights);
+  }
+  weights_ = tally.reduce(context.ranks());
 }
 
 Dataset::~Dataset() = default;
 
 std::size_t Dataset::block_bytes() const {
-  return std::min<std::uint64_t>(layout_.block_rows(), rows()) * catalog().row_bytes();
+  return bytes_of(std::min<std::uint64_t>(layout_.block_rows(), rows()));
+}
+
+std::size_t Dataset::bytes_of(std::size_t rows) const {
+  const std::size_t bytes = rows * catalog().row_bytes();
+  return weighted() ? offset_of_weights(bytes) + rows * sizeof(double) : bytes;
 }
 
 std::uint64_t Dataset::cacheable_blocks() const { return cache_ ? cache_->capacity() : 0; }
@@ -103,48 +139,60 @@ void Dataset::exchange_boundary_rows(Communicator& ranks, Range local) {
   for (int rank = 0; rank < ranks.size(); ++rank) {
     const Range head = heads[rank];
     if (head.size() == 0) continue;
-    Bytes bytes(head.size() * catalog().row_bytes());
-    if (rank == ranks.rank()) read_rows(*source_.open(), head, bytes);
-    ranks.broadcast(bytes, rank);
-    if (wanted.contains(head.first)) borrowed_.insert(borrowed_.end(), bytes.begin(), bytes.end());
+    const auto lend = [&](const Source& source, Bytes& borrowed) {
+      Bytes bytes(head.size() * source.catalog().row_bytes());
+      if (rank == ranks.rank()) read_rows(source, *source.open(), head, bytes);
+      ranks.broadcast(bytes, rank);
+      if (wanted.contains(head.first)) borrowed.insert(borrowed.end(), bytes.begin(), bytes.end());
+    };
+    lend(source_, borrowed_);
+    if (weighted()) lend(*source_.weights(), borrowed_weights_);
   }
   borrowed_rows_ = wanted;
 }
 
-void Dataset::read_rows(Reader& reader, Range wanted, std::span<std::byte> out) const {
-  const std::size_t row_bytes = catalog().row_bytes();
+void Dataset::read_rows(const Source& source, Reader& reader, Range wanted, std::span<std::byte> out) const {
+  const Bytes& borrowed = &source == &source_ ? borrowed_ : borrowed_weights_;
+  const std::size_t row_bytes = source.catalog().row_bytes();
   for (std::uint64_t row = wanted.first; row < wanted.end;) {
-    const std::size_t entry = catalog().entry_of_row(row);
-    const Range held = catalog().entry_rows(entry);
+    const std::size_t entry = source.catalog().entry_of_row(row);
+    const Range held = source.catalog().entry_rows(entry);
     std::uint64_t end = std::min(wanted.end, held.end);
     if (row < borrowed_rows_.first) end = std::min(end, borrowed_rows_.first);  // Ranks may share an entry.
     const Range part{row - held.first, end - held.first};
     const std::span<std::byte> target =
         out.subspan((row - wanted.first) * row_bytes, part.size() * row_bytes);
     if (borrowed_rows_.contains(row)) {
-      std::copy_n(&borrowed_[(row - borrowed_rows_.first) * row_bytes], target.size(), target.begin());
+      std::copy_n(&borrowed[(row - borrowed_rows_.first) * row_bytes], target.size(), target.begin());
     } else {
-      read_checked(source_, reader, entry, part, target);
+      read_checked(source, reader, entry, part, target);
     }
     row += part.size();
   }
 }
 
 Block Dataset::load(std::uint64_t index, Reader& reader, std::shared_ptr<Pages>& memory,
-                    std::shared_ptr<Pages>& keep_alive) {
+                    std::shared_ptr<Pages>& keep_alive, Reader* weight_reader) {
   Block block = describe(index);
+  const std::size_t offset = offset_of_weights(block.bytes());
   keep_alive = cache_ ? cache_->find(index) : nullptr;
   if (!keep_alive) {
     const Stopwatch clock;
     const bool keep = cache_ && cache_->wants(index);
     if (!keep && !memory) memory = std::make_shared<Pages>(block_bytes());
-    keep_alive = keep ? std::make_shared<Pages>(block.bytes()) : memory;
-    read_rows(reader, layout_.rows_of(index), {keep_alive->data(), block.bytes()});
+    keep_alive = keep ? std::make_shared<Pages>(bytes_of(block.rows)) : memory;
+    read_rows(source_, reader, layout_.rows_of(index), {keep_alive->data(), block.bytes()});
+    if (const Source* weights = source_.weights()) {
+      const std::unique_ptr<Reader> opened = weight_reader == nullptr ? weights->open() : nullptr;
+      read_rows(*weights, opened ? *opened : *weight_reader, layout_.rows_of(index),
+                {keep_alive->data() + offset, block.rows * sizeof(double)});
+    }
     if (keep) cache_->keep(index, keep_alive);
     read_seconds_ += clock.seconds();
     ++reads_;
   }
   block.data = keep_alive->data();
+  if (weighted()) block.weights = reinterpret_cast<const double*>(keep_alive->data() + offset);
   return block;
 }
 
@@ -166,7 +214,7 @@ std::vector<double> Dataset::gather_rows(Context& context, std::span<const std::
     context.check_cancelled();
     Block row = describe(index);
     const std::shared_ptr<Pages> cached = cache_ ? cache_->find(index) : nullptr;
-    if (!cached) read_rows(*reader, {wanted[i], wanted[i] + 1}, stored);
+    if (!cached) read_rows(source_, *reader, {wanted[i], wanted[i] + 1}, stored);
     row.data = cached ? cached->data() + (wanted[i] - row.first_row) * stored.size() : stored.data();
     row.visit([&](const auto* values) {
       std::transform(values, values + columns(), &bits[i * columns()],

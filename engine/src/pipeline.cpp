@@ -149,19 +149,22 @@ bool Pipeline::read(Slot& slot) {
     if (pass_.finished == nullptr) context_.check_cancelled();
     slot.batch.clear();
     for (std::uint64_t index = slot.range.first; index < slot.range.end; ++index) {
-      slot.batch.push_back(kernel_.holds(index) ? data_.describe(index) : load(slot, index, readers_[seat]));
+      slot.batch.push_back(kernel_.holds(index) ? data_.describe(index) : load(slot, index, seat));
     }
   });
   return true;
 }
 
-Block Pipeline::load(Slot& slot, std::uint64_t index, std::unique_ptr<Reader>& reader) {
+Block Pipeline::load(Slot& slot, std::uint64_t index, std::size_t seat) {
   const bool cached = data_.is_cached(index);
   const Trace::Scope scope(cached ? nullptr : context_.trace(), "read", static_cast<std::int64_t>(index));
   const Stopwatch clock;
-  if (!reader) reader = data_.source().open();
+  Readers& readers = readers_[seat];
+  if (!readers.rows) readers.rows = data_.source().open();
+  if (!readers.weights && data_.weighted()) readers.weights = data_.source().weights()->open();
   const std::size_t place = index - slot.range.first;
-  const Block block = data_.load(index, *reader, slot.buffers[place], slot.in_use[place]);
+  const Block block =
+      data_.load(index, *readers.rows, slot.buffers[place], slot.in_use[place], readers.weights.get());
   if (!cached) {
     read_seconds_ += clock.seconds();
     ++blocks_read_;

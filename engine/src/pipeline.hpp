@@ -70,11 +70,15 @@ class Pipeline {
     std::vector<std::shared_ptr<Pages>> in_use;
   };
   struct Flow;
+  struct Readers {
+    std::unique_ptr<Reader> rows;
+    std::unique_ptr<Reader> weights;
+  };
 
   void launch(Slot& slot);
   bool claim(Slot& slot);
   bool read(Slot& slot);
-  Block load(Slot& slot, std::uint64_t index, std::unique_ptr<Reader>& reader);
+  Block load(Slot& slot, std::uint64_t index, std::size_t seat);
   void compute(Slot& slot);
   template <class Work>
   void attempt(const Slot& slot, Seats& seats, Work work);
@@ -85,7 +89,7 @@ class Pipeline {
   Kernel& kernel_;
   Scheduler scheduler_;
   bool read_ahead_;  ///< Into a spare slot, while the others compute. Not if nearly all is cached.
-  std::vector<std::unique_ptr<Reader>> readers_;
+  std::vector<Readers> readers_;
   Seats reader_seats_;
   Seats worker_seats_;
   std::deque<Slot> slots_;

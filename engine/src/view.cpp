@@ -13,11 +13,18 @@ class ViewReader : public CheckedReader {
  public:
   static constexpr std::size_t rows_at_once = 4096;
 
-  explicit ViewReader(const View& view) : view_(view), picker_(view.base(), view.base_columns()) {}
+  /// Picks the view's rows from its base, or from the weights of that.
+  ViewReader(const View& view, const Catalog& catalog, const Source& from,
+             std::span<const std::size_t> columns)
+      : view_(view), catalog_(catalog), picker_(from, columns) {}
+
+  static std::uint64_t bytes(const Source& from) {
+    return RowPicker::bytes(from.catalog()) + 2 * rows_at_once * sizeof(std::uint64_t);
+  }
 
   void read(std::size_t entry, Range rows, std::span<std::byte> out) override {
-    const std::size_t row_bytes = view_.catalog().row_bytes();
-    const std::uint64_t first = view_.catalog().entry_rows(entry).first + rows.first;
+    const std::size_t row_bytes = catalog_.row_bytes();
+    const std::uint64_t first = catalog_.entry_rows(entry).first + rows.first;
     for (std::uint64_t done = 0; done < rows.size(); done += numbers_.size()) {
       numbers_.resize(std::min(rows.size() - done, rows_at_once));
       std::iota(numbers_.begin(), numbers_.end(), first + done);
@@ -28,8 +35,36 @@ class ViewReader : public CheckedReader {
 
  private:
   const View& view_;
+  const Catalog& catalog_;
   RowPicker picker_;
   std::vector<std::uint64_t> numbers_;
+};
+
+/// The weights of a view's rows, as one sample.
+class ViewWeights : public Source {
+ public:
+  explicit ViewWeights(View view)
+      : view_(std::move(view)), all_(*view_.base().weights()), catalog_(1, ElementType::float64) {
+    catalog_.add(view_.catalog().rows());
+  }
+
+  const Catalog& catalog() const override { return catalog_; }
+  std::unique_ptr<Reader> open() const override {
+    return std::make_unique<ViewReader>(view_, catalog_, all_, std::span(&column_, 1));
+  }
+  std::string describe(std::size_t /*entry*/) const override { return all_.describe(0); }
+  std::string key(std::uint64_t /*sample*/) const override { return all_.key(0); }
+  Needs needs() const override {
+    Needs needs = all_.needs();
+    needs.push_back({"view", 0, ViewReader::bytes(all_)});
+    return needs;
+  }
+
+ private:
+  View view_;
+  const Source& all_;
+  Catalog catalog_;
+  std::size_t column_ = 0;
 };
 
 }  // namespace
@@ -111,12 +146,19 @@ View::View(const Source& base, std::vector<std::size_t> columns) : base_(&base) 
   }
   catalog_ = std::move(catalog);
   columns_ = std::make_shared<const std::vector<std::size_t>>(std::move(columns));
+  follow_weights();
+}
+
+void View::follow_weights() {
+  weights_ = nullptr;
+  if (base_->weights() != nullptr) weights_ = std::make_shared<const ViewWeights>(*this);
 }
 
 View View::with(std::shared_ptr<const Layer> layer) const {
   View view = *this;
   view.catalog_ = {layer, &layer->catalog()};
   view.layers_.push_back(std::move(layer));
+  view.follow_weights();
   return view;
 }
 
@@ -173,7 +215,9 @@ std::uint64_t View::bytes() const {
   return bytes;
 }
 
-std::unique_ptr<Reader> View::open() const { return std::make_unique<ViewReader>(*this); }
+std::unique_ptr<Reader> View::open() const {
+  return std::make_unique<ViewReader>(*this, *catalog_, *base_, *columns_);
+}
 
 std::string View::describe(std::size_t entry) const {
   return base_->describe(base_->catalog().entry_of_sample(base_sample(catalog_->entry_samples(entry).first)));
@@ -181,9 +225,7 @@ std::string View::describe(std::size_t entry) const {
 
 Needs View::needs() const {
   Needs needs = base_->needs();
-  needs.push_back(
-      {"view", bytes(),
-       RowPicker::bytes(base_->catalog()) + 2 * ViewReader::rows_at_once * sizeof(std::uint64_t)});
+  needs.push_back({"view", bytes(), ViewReader::bytes(*base_)});
   return needs;
 }
 

@@ -34,6 +34,7 @@ class ScratchRows final : public ScratchCopy {
   std::string describe(std::size_t entry) const override { return source_.describe(entry); }
   std::string key(std::uint64_t sample) const override { return source_.key(sample); }
   engine::Needs needs() const override { return source_.needs(); }
+  const engine::Source* weights() const override { return source_.weights(); }
 
   std::string trouble() const override {
     const std::lock_guard lock(mutex_);

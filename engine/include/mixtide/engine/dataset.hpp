@@ -12,6 +12,7 @@
 #include <mixtide/engine/budget.hpp>
 #include <mixtide/engine/context.hpp>
 #include <mixtide/engine/source.hpp>
+#include <mixtide/engine/weights.hpp>
 
 namespace mixtide::engine {
 
@@ -40,7 +41,7 @@ struct DatasetOptions {
 class Dataset {
  public:
   /// Collective. Reads no rows, except that a source local to its ranks exchanges those at block boundaries.
-  /// Throws Error if the budget cannot hold one thread's needs.
+  /// It reads all weights once. Throws Error if the budget cannot hold one thread's needs.
   Dataset(Context& context, const Source& source, const DatasetOptions& options = {});
   /// Collective. The DatasetOptions::companion of `main`, which outlives it. Their passes take turns, so it
   /// works within that one's plan, and caches in what memory is still left.
@@ -53,7 +54,11 @@ class Dataset {
   std::size_t columns() const { return catalog().columns(); }
   bool weighted() const { return source_.weights() != nullptr; }
   /// The sum of the rows' weights; their number if they have none.
-  double weight() const { return weighted() ? weight_ : static_cast<double>(rows()); }
+  double weight() const { return weights_.total; }
+  /// What one row is worth, in a threshold that must not depend on the scale of the weights: the least above
+  /// 0.
+  double unit_weight() const { return weights_.least; }
+  const WeightSummary& weight_summary() const { return weights_; }
   const BlockLayout& layout() const { return layout_; }
   /// Where this rank begins a pass, and what it caches. It may change between passes.
   Range my_blocks() const { return my_blocks_; }
@@ -81,24 +86,29 @@ class Dataset {
   bool is_cached(std::uint64_t block) const;
   /// A block, from the cache or else read and checked. `memory` is the caller's buffer, made here if
   /// it is null; `keep_alive` guards a cached block. Thread-safe with one reader per thread.
+  /// Without a reader of Source::weights(), it opens one if it must.
   Block load(std::uint64_t block, Reader& reader, std::shared_ptr<Pages>& memory,
-             std::shared_ptr<Pages>& keep_alive);
+             std::shared_ptr<Pages>& keep_alive, Reader* weight_reader = nullptr);
 
  private:
   void share_out(const Communicator& ranks);
   void prepare(Context& context, bool cache);
   std::size_t block_bytes() const;
-  void read_rows(Reader& reader, Range rows, std::span<std::byte> out) const;
+  std::size_t bytes_of(std::size_t rows) const;
+  /// `source` is the rows or their weights.
+  void read_rows(const Source& source, Reader& reader, Range rows, std::span<std::byte> out) const;
   void exchange_boundary_rows(Communicator& ranks, Range local);
+  void weigh(Context& context);
 
   const Source& source_;
   BlockLayout layout_;
-  double weight_ = 0;
+  WeightSummary weights_;
   Range my_blocks_;
   std::size_t batch_blocks_;
   Budget::Plan plan_;
   Range borrowed_rows_;  ///< The end of my last block, where other ranks hold it.
   Bytes borrowed_;
+  Bytes borrowed_weights_;
   std::unique_ptr<BlockCache> cache_;
   std::unique_ptr<Balancer> balancer_;
   std::atomic<double> read_seconds_ = 0;

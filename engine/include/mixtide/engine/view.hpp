@@ -44,15 +44,18 @@ class View final : public Source {
   Needs needs() const override;
   bool worth_caching() const override { return base_->worth_caching(); }
   std::optional<Range> local_rows() const override;
+  const Source* weights() const override { return weights_.get(); }
 
  private:
   class Layer;
+  void follow_weights();
   View with(std::shared_ptr<const Layer> layer) const;
 
   const Source* base_;
   std::shared_ptr<const std::vector<std::size_t>> columns_;
   std::vector<std::shared_ptr<const Layer>> layers_;  ///< Each narrows the one before.
   std::shared_ptr<const Catalog> catalog_;
+  std::shared_ptr<const Source> weights_;
 };
 
 }  // namespace mixtide::engine
