@@ -150,6 +150,7 @@ Figures shape_figures(const Report& report) {
   figures.add("samples", report.samples);
   figures.add("rows", report.rows);
   figures.add("columns", report.columns);
+  if (report.weight) figures.add("weight", *report.weight);
   if (report.holdout_rows > 0) {
     figures.add("holdout_samples", report.holdout_samples);
     figures.add("holdout_rows", report.holdout_rows);

@@ -8,11 +8,13 @@
 
 #include <mixtide/io/inputs.hpp>
 
+#include "../src/starts.hpp"
 #include "view_options.hpp"
 
 namespace mixtide::cli {
 
-void declare_input_and_running(Parser& parser, Settings& settings, bool reads_rows) {
+void declare_input_and_running(Parser& parser, Settings& settings, RowUse use) {
+  const bool reads_rows = use != RowUse::none;
   Files& files = settings.files;
   parser.operands("INPUT", files.paths);
   parser.section(
@@ -36,6 +38,11 @@ void declare_input_and_running(Parser& parser, Settings& settings, bool reads_ro
              });
   if (reads_rows)
     parser.flag("by-key", "Listed files lie under their keys, as features stores them", files.by_key);
+  if (use == RowUse::weighted) {
+    parser.path({"row-weights", "FILE", "One weight for each row of INPUT; weight 2 counts as the row twice",
+                 "all 1"},
+                files.row_weights);
+  }
   declare_on_error(parser, files.on_error);
   if (reads_rows) declare_view(parser, files.view);
   declare_running(parser, settings);
@@ -110,13 +117,14 @@ void declare_update(Parser& parser, Option option, Update& update) {
 }
 
 void declare_mixture(Parser& parser, GmmOptions& options, std::filesystem::path& start) {
-  declare_training<GmmOptions, GmmInit>(parser, options, start,
-                                        {{"kmeans", GmmInit::kmeans}, {"random", GmmInit::random}},
-                                        "Stop when the mean log-likelihood gains less");
+  declare_training<GmmOptions, GmmInit>(
+      parser, options, start,
+      {{"kmeans", GmmInit::kmeans}, {"split", GmmInit::split}, {"random", GmmInit::random}},
+      "Stop when the mean log-likelihood gains less");
   parser.count({"kmeans-iterations", "N", "At most this many k-means updates before EM"},
                options.kmeans_iterations);
-  parser.add({"covariance", "diag", "The form of the covariances", "diag"},
-             [](const std::string& flag, const std::string& text) { parse_word(flag, text, {"diag"}); });
+  parser.choice({"covariance", "", "The form of the covariances", "diag, or that of a mixture in --init"},
+                options.covariance, named_choices<Covariance>(forms::covariance_names));
   parser.add({"variance-floor", "V", "The smallest variance", "1e-6 of each column's"},
              [&options](const std::string& flag, const std::string& text) {
                options.variance_floor = parse_number(flag, text);
@@ -130,7 +138,8 @@ void declare_mixture(Parser& parser, GmmOptions& options, std::filesystem::path&
 
 void load_mixture_start(Session& session, const std::filesystem::path& start, GmmOptions& options) {
   if (!start.empty())
-    std::visit([&](auto given) { options.init = std::move(given); }, session.load_start(start));
+    std::visit([&](auto given) { options.init = std::move(given); },
+               app::load_mixture_start(session, start, options.covariance));
 }
 
 void declare_model_output(Parser& parser, RunOptions& run) {

@@ -2,9 +2,12 @@
 
 #include <algorithm>
 #include <filesystem>
+#include <span>
 #include <string>
 #include <utility>
 #include <vector>
+
+#include <mixtide/model_forms.hpp>
 
 #include "command.hpp"
 
@@ -14,10 +17,21 @@ namespace mixtide::cli {
 template <class Value>
 using Choices = std::vector<std::pair<std::string, Value>>;
 
+/// For an enumeration with these names.
+template <class Value>
+Choices<Value> named_choices(std::span<const char* const> names) {
+  Choices<Value> choices;
+  for (const char* name : names) choices.emplace_back(name, static_cast<Value>(choices.size()));
+  return choices;
+}
+
+/// What a command does with rows of features.
+enum class RowUse { none, plain, weighted };
+
 /// Memory, threads, device, and ways to see the plan.
 void declare_running(Parser& parser, Settings& settings);
 /// INPUT... and how to read it; then its view, if the command reads rows, and declare_running().
-void declare_input_and_running(Parser& parser, Settings& settings, bool reads_rows = true);
+void declare_input_and_running(Parser& parser, Settings& settings, RowUse use = RowUse::plain);
 void declare_patience(Parser& parser, std::size_t& patience);
 
 void declare_on_error(Parser& parser, OnError& on_error);
@@ -55,6 +69,12 @@ void declare_training(Parser& parser, Options& options, std::filesystem::path& s
   parser.number({"tolerance", "T", tolerance_help + "; 0 runs all iterations"}, options.tolerance);
   parser.choice({"starved", "", "What becomes of a component without rows"}, options.starved,
                 {{"reseed", Starved::reseed}, {"keep", Starved::keep}});
+  parser.add({"no-relocate", "", "After seeding, do not move the least useful components to better places"},
+             [&options](const std::string& flag, const std::string& text) {
+               options.relocate = !parse_switch(flag, text);
+             });
+  parser.count({"batch-rows", "N", "Train online: update after each batch of N rows", "after each pass"},
+               options.batch_rows, {1, limits::rows});
   parser.count({"restarts", "N", "Train from this many starts and keep the best"}, options.restarts,
                {1, limits::restarts});
   parser.count({"seed", "N", "For all random choices"}, options.seed);

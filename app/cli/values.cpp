@@ -133,6 +133,10 @@ std::size_t parse_word(std::string_view option, std::string_view text,
                                suggestion(text, words)));
 }
 
+bool parse_switch(std::string_view option, std::string_view text) {
+  return text.empty() || parse_word(option, text, {"yes", "no", "true", "false"}) % 2 == 0;
+}
+
 std::string lower_case(std::string_view text) {
   std::string lower(text);
   for (char& letter : lower) letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));

@@ -30,6 +30,9 @@ double parse_duration(std::string_view option, std::string_view text);
 /// The index of `text` among `words`, in any letter case.
 std::size_t parse_word(std::string_view option, std::string_view text, const std::vector<std::string>& words);
 
+/// A switch has no text on the command line, but yes or no in a recipe.
+bool parse_switch(std::string_view option, std::string_view text);
+
 std::string lower_case(std::string_view text);
 
 /// The word that the fewest edits make of `text`; empty if that takes more than `most_edits`.

@@ -8,6 +8,7 @@
 
 #include <mixtide/engine/random.hpp>
 #include <mixtide/mixtide.hpp>
+#include <mixtide/model_forms.hpp>
 
 namespace mixtide::app {
 namespace {
@@ -17,7 +18,10 @@ struct StartName {
     if (init == KMeansInit::plus_plus) return "kmeans++";
     return init == KMeansInit::scalable ? "scalable" : "random";
   }
-  std::string operator()(GmmInit init) const { return init == GmmInit::kmeans ? "kmeans" : "random"; }
+  std::string operator()(GmmInit init) const {
+    if (init == GmmInit::split) return "split";
+    return init == GmmInit::kmeans ? "kmeans" : "random";
+  }
   std::string operator()(const Matrix& /*centroids*/) const { return "given centroids"; }
   std::string operator()(const GmmModel& /*mixture*/) const { return "given mixture"; }
 };
@@ -32,6 +36,8 @@ Provenance shared_provenance(const Options& options) {
                         {"restarts", fmt::to_string(options.restarts)},
                         {"seed", fmt::to_string(options.seed)}};
   if (options.patience > 0) provenance["patience"] = fmt::to_string(options.patience);
+  if (options.batch_rows > 0) provenance["batch_rows"] = fmt::to_string(options.batch_rows);
+  if (!options.relocate) provenance["no_relocate"] = "yes";
   return provenance;
 }
 
@@ -59,8 +65,10 @@ struct StartHash {
 };
 
 template <class Options>
-Provenance shared_identity(const Options& options, const char* command) {
-  Provenance provenance = provenance_of(options);
+Provenance shared_identity(const Options& options, const char* command, Provenance provenance) {
+  provenance.merge(provenance_of(options));
+  provenance.try_emplace("batch_rows", "none");
+  provenance.try_emplace("no_relocate", "no");
   provenance.erase("mixtide_version");
   provenance.erase("iterations");
   provenance["init"] += std::visit(StartHash(), options.init);
@@ -75,8 +83,17 @@ Provenance shared_identity(const Options& options, const char* command) {
 
 }  // namespace
 
-Provenance identity_of(const KMeansOptions& options) { return shared_identity(options, "kmeans"); }
-Provenance identity_of(const GmmOptions& options) { return shared_identity(options, "gmm"); }
+Provenance identity_of(const KMeansOptions& options) {
+  return shared_identity(options, "kmeans", {{"metric", forms::name_of(options.metric)}});
+}
+Provenance identity_of(const GmmOptions& options) {
+  return shared_identity(options, "gmm", {{"covariance", forms::name_of(covariance_wanted(options))}});
+}
+
+Covariance covariance_wanted(const GmmOptions& options) {
+  const auto* start = std::get_if<GmmModel>(&options.init);
+  return options.covariance.value_or(start != nullptr ? start->covariance : Covariance::diagonal);
+}
 
 Provenance provenance_of(const KMeansOptions& options) { return shared_provenance(options); }
 

@@ -18,6 +18,9 @@ Provenance provenance_of(const speaker::ScoreRule& options);
 Provenance identity_of(const KMeansOptions& options);
 Provenance identity_of(const GmmOptions& options);
 
+/// Of the mixture that these options train.
+Covariance covariance_wanted(const GmmOptions& options);
+
 /// Of its parameters.
 std::string hash_of(const GmmModel& model);
 

@@ -1,12 +1,16 @@
+#include <fmt/format.h>
+
 #include <mixtide/algorithms/portable_math.hpp>
 #include <mixtide/algorithms/trainer.hpp>
 #include <mixtide/engine/stall.hpp>
 #include <mixtide/io/mock.hpp>
 #include <mixtide/io/model_file.hpp>
 #include <mixtide/mixtide.hpp>
+#include <mixtide/model_forms.hpp>
 
 #include "data.hpp"
 #include "resources.hpp"
+#include "starts.hpp"
 
 namespace mixtide {
 namespace {
@@ -28,12 +32,14 @@ void share(engine::Communicator& ranks, Provenance& provenance) {
 
 void share(engine::Communicator& ranks, KMeansModel& model) {
   share(ranks, model.centroids);
+  ranks.share(model.metric);
   ranks.share(model.counts);
   ranks.share(model.history);
   share(ranks, model.provenance);
 }
 
 void share(engine::Communicator& ranks, GmmModel& model) {
+  ranks.share(model.covariance);
   ranks.share(model.weights);
   share(ranks, model.means);
   share(ranks, model.covariances);
@@ -55,10 +61,23 @@ std::variant<First, Second> read_once(engine::Communicator ranks, Read read) {
   return value;
 }
 
-Model as_model(const Start& start) {
-  if (const auto* mixture = std::get_if<GmmModel>(&start)) return *mixture;
-  const auto& centroids = std::get<Matrix>(start);
-  return KMeansModel{centroids, std::vector<double>(centroids.rows)};
+/// Centroids come as a model without counts.
+Model load_starting_model(Session& session, const std::filesystem::path& path,
+                          std::optional<Covariance> meant) {
+  return read_once<KMeansModel, GmmModel>(app::Resources::of(session).new_communicator(), [&] {
+    KMeansModel clusters;
+    Start start = io::read_start(path, meant, &clusters.metric);
+    Model model;
+    if (auto* mixture = std::get_if<GmmModel>(&start)) {
+      model = std::move(*mixture);
+    } else {
+      clusters.centroids = std::move(std::get<Matrix>(start));
+      clusters.counts.resize(clusters.centroids.rows);
+      model = std::move(clusters);
+    }
+    algorithms::check_model(model, path.string());
+    return model;
+  });
 }
 
 }  // namespace
@@ -71,10 +90,12 @@ const Matrix& centres(const Model& model) {
 }
 
 Criteria information_criteria(const GmmModel& model, double mean_log_likelihood, double rows) {
-  // The weights sum to 1, so one of them is not free.
-  const auto parameters = static_cast<double>(model.weights.size() + model.means.values.size() +
-                                              model.covariances.values.size()) -
-                          1;
+  const std::size_t stored = model.covariances.values.size();
+  const std::size_t columns = model.means.columns;
+  // A symmetric matrix counts by its triangle. The weights sum to 1, so one of them is not free.
+  const std::size_t spreads =
+      forms::has_matrices(model.covariance) ? (stored + stored / columns) / 2 : stored;
+  const auto parameters = static_cast<double>(model.weights.size() + model.means.values.size() + spreads) - 1;
   const double deviance = -2 * mean_log_likelihood * rows;
   return {deviance + 2 * parameters, deviance + parameters * algorithms::portable_log(rows)};
 }
@@ -96,11 +117,25 @@ Model Session::load_model(const std::filesystem::path& path) {
 }
 
 Start Session::load_start(const std::filesystem::path& path) {
-  return read_once<Matrix, GmmModel>(resources_->new_communicator(), [&] {
-    Start start = io::read_start(path);
-    algorithms::check_model(as_model(start), path.string());
-    return start;
-  });
+  return app::load_mixture_start(*this, path, {});
+}
+
+Start app::load_mixture_start(Session& session, const std::filesystem::path& path,
+                              std::optional<Covariance> meant) {
+  Model model = load_starting_model(session, path, meant);
+  if (auto* mixture = std::get_if<GmmModel>(&model)) return std::move(*mixture);
+  auto& clusters = std::get<KMeansModel>(model);
+  if (clusters.metric == Metric::euclidean) return std::move(clusters.centroids);
+  throw Error(
+      fmt::format("{0} is cosine k-means, whose centroids are directions and not places among the rows. "
+                  "`mixtide kmeans INPUT --init {0} --metric euclidean` makes a start of them.",
+                  path.string()));
+}
+
+KMeansModel app::load_centroids(Session& session, const std::filesystem::path& path) {
+  Model model = load_starting_model(session, path, {});
+  if (auto* mixture = std::get_if<GmmModel>(&model)) return {std::move(mixture->means), {}};
+  return std::move(std::get<KMeansModel>(model));
 }
 
 void Session::save_model(const Model& model, const std::filesystem::path& path) {

@@ -10,6 +10,7 @@
 #include <mixtide/io/bob_files.hpp>
 #include <mixtide/io/names.hpp>
 #include <mixtide/limits.hpp>
+#include <mixtide/model_forms.hpp>
 
 #include "draft.hpp"
 #include "model_datasets.hpp"
@@ -171,6 +172,14 @@ Statistics read_bob_statistics(const std::filesystem::path& file) {
 }
 
 void write_bob_model(const GmmModel& model, BobTrainer trainer, const std::filesystem::path& file) {
+  if (model.covariance == Covariance::spherical)
+    return write_bob_model(forms::diagonal_part(model), trainer, file);
+  if (model.covariance != Covariance::diagonal) {
+    throw Error(fmt::format(
+        "cannot write {}: Bob's mixtures are diagonal, and this one is {}. Convert it --to kaldi, or train a "
+        "diagonal one from it with `mixtide gmm --init MODEL --covariance diag`.",
+        file.string(), forms::name_of(model.covariance)));
+  }
   const bool adapted = trainer == BobTrainer::map;
   const hdf5::Shape shape{model.means.rows, model.means.columns};
   write_bob_file(file, "GMMMachine", model.provenance, [&](const BobWriter& out) {

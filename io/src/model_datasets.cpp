@@ -14,11 +14,6 @@ namespace {
 
 constexpr std::uint64_t longest_vector = 1 << 24;
 
-hdf5::Handle open_dataset(hid_t file, const std::string& name) {
-  if (!hdf5::exists(file, name)) throw Error("it is missing");
-  return hdf5::Handle(H5Dopen2(file, name.c_str(), H5P_DEFAULT));
-}
-
 void read_all(hid_t dataset, std::vector<double>& values) {
   if (values.empty()) return;
   hdf5::check(H5Dread(dataset, H5T_NATIVE_DOUBLE, H5S_ALL, H5S_ALL, H5P_DEFAULT, values.data()));
@@ -29,6 +24,11 @@ void read_all(hid_t dataset, std::vector<double>& values) {
 }
 
 }  // namespace
+
+hdf5::Handle open_dataset(hid_t file, const std::string& name) {
+  if (!hdf5::exists(file, name)) throw Error("it is missing");
+  return hdf5::Handle(H5Dopen2(file, name.c_str(), H5P_DEFAULT));
+}
 
 void require_model_shape(std::uint64_t components, std::uint64_t columns) {
   if (components > 0 && components <= limits::components && columns > 0 && columns <= limits::columns) return;
@@ -94,7 +94,7 @@ GmmModel read_mixture(hid_t file, const std::string& weights, const std::string&
 
 void write_values(hid_t file, const std::string& name, const hdf5::Shape& shape,
                   std::span<const double> values) {
-  if (values.size() != shape[0] * (shape.size() > 1 ? shape[1] : 1)) {
+  if (values.size() != std::accumulate(shape.begin(), shape.end(), std::size_t{1}, std::multiplies())) {
     throw Error(
         fmt::format("the model's {} has {} values, not {}", name, values.size(), fmt::join(shape, " x ")));
   }

@@ -17,19 +17,32 @@ namespace mixtide::io {
 /// Throws past the limits on components and columns, or for none.
 void require_model_shape(std::uint64_t components, std::uint64_t columns);
 
+/// Throws for more values than the largest diagonal mixture has.
+void require_covariances_size(Covariance form, std::uint64_t components, std::uint64_t columns);
+
+/// From the attributes of a file. They throw for a name that is not known.
+std::optional<Covariance> stated_covariance(const Provenance& attributes);
+Metric stated_metric(const Provenance& attributes);
+
+hdf5::Handle open_dataset(hid_t file, const std::string& name);
 /// K x D.
 Matrix read_matrix(hid_t file, const std::string& name);
 /// Axes of length 1 do not count.
 std::vector<double> read_vector(hid_t file, const std::string& name, std::optional<std::size_t> length = {});
 /// Of that shape, but for axes of length 1.
 std::vector<double> read_values(hid_t file, const std::string& name, const hdf5::Shape& wanted);
+/// With diagonal covariances.
 GmmModel read_mixture(hid_t file, const std::string& weights, const std::string& means,
                       const std::string& variances);
+/// From /weights, /means and `covariances`. Unless their form is `stated`, it follows from their shape, then
+/// from what is `meant`, then from their values.
+GmmModel read_any_mixture(hid_t file, const std::string& covariances, std::optional<Covariance> stated,
+                          std::optional<Covariance> meant = {});
 
 /// From a file that write_model() wrote.
 Model read_own_model(hid_t file);
 
-/// A vector or a matrix, as float64.
+/// As float64.
 void write_values(hid_t file, const std::string& name, const hdf5::Shape& shape,
                   std::span<const double> values);
 

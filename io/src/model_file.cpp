@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <mixtide/model_forms.hpp>
+
 #include "bob_format.hpp"
 #include "format.hpp"
 #include "kaldi/gmm.hpp"
@@ -13,15 +15,16 @@ namespace {
 Provenance write_parameters(hid_t file, const KMeansModel& model) {
   write_values(file, "centroids", {model.centroids.rows, model.centroids.columns}, model.centroids.values);
   write_values(file, "counts", {model.centroids.rows}, model.counts);
-  return {{"kind", "kmeans"}};
+  return {{"kind", "kmeans"}, {"metric", forms::name_of(model.metric)}};
 }
 
 Provenance write_parameters(hid_t file, const GmmModel& model) {
   const hdf5::Shape shape{model.means.rows, model.means.columns};
   write_values(file, "weights", {shape[0]}, model.weights);
   write_values(file, "means", shape, model.means.values);
-  write_values(file, "covariances", shape, model.covariances.values);
-  return {{"kind", "gmm"}, {"covariance", "diag"}};
+  write_values(file, "covariances", forms::stored_shape(model.covariance, shape[0], shape[1]),
+               model.covariances.values);
+  return {{"kind", "gmm"}, {"covariance", forms::name_of(model.covariance)}};
 }
 
 template <class Kind>
@@ -49,8 +52,8 @@ void write_kaldi_model(const GmmModel& model, bool binary, const OutputFile& out
   output.write_in_pieces([&](const OutputFile::Append& append) { stored.write(binary, append); });
 }
 
-engine::Need model_writing_need(std::size_t components, std::size_t columns) {
-  return {"model file", 2 * (components * (2 * columns + 1) * sizeof(double) + image_spare_bytes)};
+engine::Need model_writing_need(std::size_t components, std::size_t columns, Covariance form) {
+  return {"model file", 2 * (forms::mixture_bytes(form, components, columns) + image_spare_bytes)};
 }
 
 Model read_own_model(hid_t file) {
@@ -64,22 +67,18 @@ Model read_own_model(hid_t file) {
   }
   require_known_version(*version, model_format_version);
   const std::string kind = attributes["kind"];
-  const std::string covariance = attributes["covariance"];
-  attributes.erase("kind");
-  attributes.erase("covariance");
 
   Model model;
   if (kind == "kmeans") {
     Matrix centroids = read_matrix(file, "/centroids");
     std::vector<double> counts = read_vector(file, "/counts", centroids.rows);
-    model = KMeansModel{std::move(centroids), std::move(counts)};
+    model = KMeansModel{std::move(centroids), std::move(counts), {}, {}, stated_metric(attributes)};
   } else if (kind != "gmm") {
     throw Error(fmt::format("its kind is '{}', but a model's is gmm or kmeans", kind));
-  } else if (covariance != "diag") {
-    throw Error(fmt::format("its covariance is '{}', but this mixtide reads only diag", covariance));
   } else {
-    model = read_mixture(file, "/weights", "/means", "/covariances");
+    model = read_any_mixture(file, "/covariances", stated_covariance(attributes));
   }
+  for (const char* name : {"kind", "covariance", "metric"}) attributes.erase(name);
   std::visit(
       [&](auto& one) {
         if (hdf5::exists(file, "/history")) one.history = read_vector(file, "/history");

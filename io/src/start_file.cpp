@@ -20,11 +20,14 @@ GmmModel bare_mixture(GmmModel mixture) {
 }
 
 /// Nothing if no dataset has the name of a model's part.
-std::optional<StartingModel> read_named_parts(const std::filesystem::path& path) {
+std::optional<StartingModel> read_named_parts(const std::filesystem::path& path,
+                                              std::optional<Covariance> meant, Metric* metric) {
   const hdf5::Lock lock;
   const hdf5::Handle file = hdf5::open_file(path);
   const auto has = [&](const char* name) { return hdf5::exists(file, name); };
-  if (hdf5::integer_attribute(file, "format_version") && hdf5::text_attributes(file).contains("kind")) {
+  const Provenance attributes = hdf5::text_attributes(file);
+  if (metric != nullptr && has("/centroids")) *metric = stated_metric(attributes);
+  if (hdf5::integer_attribute(file, "format_version") && attributes.contains("kind")) {
     Model model = read_own_model(file);
     if (auto* clusters = std::get_if<KMeansModel>(&model)) return std::move(clusters->centroids);
     return bare_mixture(std::move(std::get<GmmModel>(model)));
@@ -33,7 +36,7 @@ std::optional<StartingModel> read_named_parts(const std::filesystem::path& path)
   if (std::optional<GmmModel> mixture = read_bob_mixture(file)) return bare_mixture(std::move(*mixture));
   const char* variances = has("/variances") && !has("/covariances") ? "/variances" : "/covariances";
   if (has("/means") && (has("/weights") || has(variances)))
-    return read_mixture(file, "/weights", "/means", variances);
+    return read_any_mixture(file, variances, stated_covariance(attributes), meant);
   return std::nullopt;
 }
 
@@ -64,14 +67,15 @@ Matrix read_centroids(File file, const Format& format) {
 
 }  // namespace
 
-StartingModel read_start(const std::filesystem::path& file) {
+StartingModel read_start(const std::filesystem::path& file, std::optional<Covariance> meant, Metric* metric) {
   return naming(file, [&]() -> StartingModel {
     File opened = open_data(file);
     refuse_pickle(opened);
     if (kaldi::is_gmm(opened)) return kaldi::read_gmm(opened);
     const Format& format = identify(opened);
     if (format.name == "hdf5") {
-      if (std::optional<StartingModel> model = read_named_parts(file)) return std::move(*model);
+      if (std::optional<StartingModel> model = read_named_parts(file, meant, metric))
+        return std::move(*model);
     }
     return read_centroids(std::move(opened), format);
   });

@@ -12,7 +12,7 @@ class FeaturesCommand : public Command {
                 settings.run.output);
     parser.path({"labels-output", "DIR", "Also write whether each frame is speech"}, options_.labels_output);
     declare_front_end(parser, options_);
-    declare_input_and_running(parser, settings, /*reads_rows=*/false);
+    declare_input_and_running(parser, settings, RowUse::none);
   }
 
   Figures run(Session& session, Settings& settings) override {

@@ -9,7 +9,7 @@ class GmmCommand : public Command {
     declare_mixture(parser, options_, settings.run.model_file);
     declare_patience(parser, options_.patience);
     declare_model_output(parser, settings.run);
-    declare_input_and_running(parser, settings);
+    declare_input_and_running(parser, settings, RowUse::weighted);
   }
 
   void check(const Settings& settings) const override {

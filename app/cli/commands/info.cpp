@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include <mixtide/convert.hpp>
+#include <mixtide/model_forms.hpp>
 
 #include "../command.hpp"
 
@@ -13,12 +14,15 @@ void add_range(Figures& figures, const std::string& name, const std::vector<doub
   figures.add("max_" + name, *std::max_element(values.begin(), values.end()));
 }
 
-void add_parameters(Figures& figures, const KMeansModel& model) { add_range(figures, "count", model.counts); }
+void add_parameters(Figures& figures, const KMeansModel& model) {
+  figures.add("metric", forms::name_of(model.metric));
+  add_range(figures, "count", model.counts);
+}
 
 void add_parameters(Figures& figures, const GmmModel& model) {
-  figures.add("covariance", std::string("diag"));
+  figures.add("covariance", forms::name_of(model.covariance));
   add_range(figures, "weight", model.weights);
-  add_range(figures, "variance", model.covariances.values);
+  add_range(figures, "variance", forms::diagonal_part(model).covariances.values);
 }
 
 class InfoCommand : public Command {

@@ -14,7 +14,7 @@ class PredictCommand : public Command {
                  {0, limits::components});
     parser.choice({"precision", "", "Arithmetic for a mixture", "as it was trained"}, options_.precision,
                   precisions);
-    declare_input_and_running(parser, settings);
+    declare_input_and_running(parser, settings, RowUse::weighted);
   }
 
   void check(const Settings& settings) const override {

@@ -8,7 +8,7 @@ class ScanCommand : public Command {
   void declare(Parser& parser, Settings& settings) override {
     parser.flag("stats", "Read the rows too, for each column's mean, variance, min and max",
                 options_.statistics);
-    declare_input_and_running(parser, settings);
+    declare_input_and_running(parser, settings, RowUse::weighted);
   }
 
   Figures run(Session& session, Settings& settings) override {

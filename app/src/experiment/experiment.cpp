@@ -5,8 +5,10 @@
 #include <mixtide/algorithms/extractor.hpp>
 #include <mixtide/algorithms/sample_sums.hpp>
 #include <mixtide/algorithms/trainer.hpp>
+#include <mixtide/model_forms.hpp>
 
 #include "../evaluation.hpp"
+#include "../provenance.hpp"
 #include "experiment_graph.hpp"
 
 namespace mixtide::app {
@@ -30,7 +32,14 @@ void check_experiment(const speaker::Corpus& corpus, const speaker::Recipe& reci
     }
   };
   check("features", [&] { algorithms::check_front_end(recipe.features.front_end); });
-  check("ubm", [&] { algorithms::make_recipe(recipe.ubm); });
+  check("ubm", [&] {
+    algorithms::make_recipe(recipe.ubm);
+    if (const Covariance form = covariance_wanted(recipe.ubm); forms::has_matrices(form)) {
+      throw UsageError(fmt::format(
+          "the covariance is {}, but enrolment and scoring need diag or spherical. Set ubm.covariance=diag.",
+          forms::name_of(form)));
+    }
+  });
   check("enroll", [&] { algorithms::check_adaptation(recipe.enroll.adaptation); });
   check("evaluate", [&] { check_costs(recipe.evaluate); });
 }

@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <sstream>
 
+#include <mixtide/model_forms.hpp>
+
 #include "../provenance.hpp"
 
 namespace mixtide::app {
@@ -72,6 +74,7 @@ io::ExperimentReport experiment_page(const ExperimentFindings& found, const spea
 
   add_settings(page.settings, "features", settings_of_front_end(found.ubm.provenance));
   page.settings.push_back({"ubm.components", fmt::to_string(found.ubm.weights.size())});
+  page.settings.push_back({"ubm.covariance", forms::name_of(found.ubm.covariance)});
   add_settings(page.settings, "ubm", found.ubm.provenance);
   add_settings(page.settings, "enroll", provenance_of(recipe.enroll.adaptation));
   add_settings(page.settings, "score", provenance_of(recipe.score));

@@ -7,19 +7,34 @@
 
 #include <mixtide/algorithms/trainer.hpp>
 #include <mixtide/io/inputs.hpp>
+#include <mixtide/model_forms.hpp>
 
 #include "../call.hpp"
 #include "../provenance.hpp"
 
 namespace mixtide::app {
+namespace {
+
+std::optional<GmmModel> widened_ubm(const GmmModel& mixture, const std::string& name) {
+  algorithms::check_model(mixture, name);
+  if (forms::has_matrices(mixture.covariance)) {
+    throw Error(fmt::format(
+        "{0} has {1} covariances, but statistics, enrolment and scoring need diagonal or spherical ones. "
+        "`mixtide gmm INPUT --init {0} --covariance diag` trains such a mixture from it.",
+        name, forms::name_of(mixture.covariance)));
+  }
+  if (mixture.covariance == Covariance::diagonal) return std::nullopt;
+  return forms::diagonal_part(mixture);
+}
+
+}  // namespace
 
 Background::Background(const GmmModel& mixture, std::optional<Precision> wanted, const RunOptions& run)
-    : model(mixture),
+    : widened(widened_ubm(mixture, model_name(run, "the UBM"))),
+      model(widened ? *widened : mixture),
       name(model_name(run, "the UBM")),
-      hash(hash_of(mixture)),
-      precision(wanted.value_or(training_precision(mixture))) {
-  algorithms::check_model(mixture, name);
-}
+      hash(hash_of(model)),
+      precision(wanted.value_or(training_precision(mixture))) {}
 
 io::StackHeader Background::header(std::uint64_t count, const std::string& front_end) const {
   io::StackHeader header{count, model.means.rows, model.means.columns};

@@ -10,8 +10,11 @@ namespace mixtide::app {
 
 /// The universal background model of a call.
 struct Background {
-  /// Throws if the model is not valid. It outlives this.
+  /// Throws if the model is not valid, or has covariances between columns. It outlives this.
   Background(const GmmModel& mixture, std::optional<Precision> wanted, const RunOptions& run);
+
+  Background(const Background&) = delete;
+  Background& operator=(const Background&) = delete;
 
   /// For a file of `count` items that are made from it.
   io::StackHeader header(std::uint64_t count, const std::string& front_end) const;
@@ -20,8 +23,9 @@ struct Background {
   /// For models that do not tell: adaptation usually leaves the variances, or else the weights, as they were.
   void warn_unless_akin(const engine::Context& context, const io::SpeakerFile& file) const;
 
-  const GmmModel& model;
-  std::string name;  ///< For messages.
+  std::optional<GmmModel> widened;  ///< A spherical mixture, as the diagonal one that it is.
+  const GmmModel& model;            ///< Diagonal.
+  std::string name;                 ///< For messages.
   std::string hash;
   Precision precision;
 };

@@ -49,7 +49,7 @@ speaker::Enrolment enroll(const Caller& caller, const GmmModel& ubm, const Files
     result.models = models.emplace(call.utterances(), Templates::Role::model).size();
     result.empty_models = warn_of_empty_models(context, *models);
     return engine::Needs{models->need(),
-                         {"adapted models", 0, 2 * algorithms::SampleSums::bytes(ubm)},
+                         {"adapted models", 0, 2 * algorithms::SampleSums::bytes(background.model)},
                          io::shared_writing_need(context.ranks().size())};
   };
   const auto work = [&](engine::Context& context) {
@@ -59,12 +59,13 @@ speaker::Enrolment enroll(const Caller& caller, const GmmModel& ubm, const Files
     spec.header.provenance.merge(provenance_of(options.adaptation));
     spec.header.provenance.merge(call.utterances().provenance());
     io::write_speakers(context, spec, [&](const io::SpeakerSink& sink) {
-      engine::run_tasks(
-          context, {"enroll", "models", models->size(), call.threads()},
-          [&](std::size_t worker, std::uint64_t index) {
-            sink(index, adapted_model(context, call.summer(worker), ubm, *models, index, options.adaptation),
-                 static_cast<std::int64_t>(models->rows(index)));
-          });
+      engine::run_tasks(context, {"enroll", "models", models->size(), call.threads()},
+                        [&](std::size_t worker, std::uint64_t index) {
+                          sink(index,
+                               adapted_model(context, call.summer(worker), background.model, *models, index,
+                                             options.adaptation),
+                               static_cast<std::int64_t>(models->rows(index)));
+                        });
     });
   };
   result.report = call.run({prepare, "enroll", work, true});

@@ -47,10 +47,11 @@ void SpeakerCall::plan(engine::Context& context, const Steps& steps) {
                                       .precision = ubm_.precision};
   device_ = resources_.devices().choose(context, workload, false);
   needs_ = utterances_->needs();
-  needs_.insert(needs_.end(), {{"background model", algorithms::SampleSums::bytes(ubm_.model)},
-                               device_->sample_need(workload),
-                               Summer::need(ubm_.model, block_rows_),
-                               Resources::thread_need()});
+  needs_.insert(needs_.end(),
+                {{"background model", (ubm_.widened ? 2 : 1) * algorithms::SampleSums::bytes(ubm_.model)},
+                 device_->sample_need(workload),
+                 Summer::need(ubm_.model, block_rows_),
+                 Resources::thread_need()});
   if (context.trace() != nullptr) needs_.push_back({"trace", engine::Trace::bytes});
   engine::Needs all = steps.prepare(context);
   all.insert(all.begin(), needs_.begin(), needs_.end());

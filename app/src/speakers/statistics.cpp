@@ -14,7 +14,7 @@ Prediction collect_statistics(Session& session, const GmmModel& ubm, const Files
 
   const auto prepare = [&](engine::Context& context) {
     call.utterances().require_features("stats");
-    return engine::Needs{{"statistics to write", 0, algorithms::SampleSums::bytes(ubm)},
+    return engine::Needs{{"statistics to write", 0, algorithms::SampleSums::bytes(background.model)},
                          io::shared_writing_need(context.ranks().size())};
   };
   const auto work = [&](engine::Context& context) {

@@ -108,6 +108,7 @@ GmmModel read_gmm(const File& file) {
 }
 
 StoredGmm::StoredGmm(const GmmModel& model) : columns_(model.means.columns) {
+  if (model.covariance != Covariance::diagonal) throw Error("only diagonal mixtures go to Kaldi");
   scaled_means_.reserve(model.means.values.size());
   precisions_.reserve(model.means.values.size());
   for (std::size_t k = 0; k < model.means.rows; ++k) {

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <filesystem>
+#include <optional>
 #include <variant>
 
 #include <mixtide/engine/budget.hpp>
@@ -20,7 +21,8 @@ void write_model(const Model& model, const OutputFile& output);
 void write_kaldi_model(const GmmModel& model, bool binary, const OutputFile& output);
 
 /// What either of those holds besides the model.
-engine::Need model_writing_need(std::size_t components, std::size_t columns);
+engine::Need model_writing_need(std::size_t components, std::size_t columns,
+                                Covariance form = Covariance::diagonal);
 
 /// A file that write_model() wrote, or a GMM file of Bob's or Kaldi's.
 Model read_model(const std::filesystem::path& path);
@@ -32,6 +34,9 @@ using StartingModel = std::variant<Matrix, GmmModel>;
 
 /// A model file, a GMM file of Bob's or Kaldi's, an HDF5 file with just a model's datasets, or a K x D array
 /// in any data format. A mixture comes without history, and of its provenance with only the front end.
-StartingModel read_start(const std::filesystem::path& file);
+/// What is `meant` decides where the shape of its covariances fits two forms. Centroids set `metric`, if
+/// given.
+StartingModel read_start(const std::filesystem::path& file, std::optional<Covariance> meant = {},
+                         Metric* metric = nullptr);
 
 }  // namespace mixtide::io
