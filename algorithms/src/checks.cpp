@@ -5,19 +5,43 @@
 #include <cmath>
 #include <numeric>
 
+#include <mixtide/algorithms/covariance.hpp>
 #include <mixtide/algorithms/trainer.hpp>
 #include <mixtide/limits.hpp>
 
 namespace mixtide::algorithms {
 namespace {
 
-template <class Test>
-void check_values(const Matrix& matrix, const std::string& origin, const char* what, const std::string& rule,
-                  Test good) {
-  for (std::size_t i = 0; i < matrix.values.size(); ++i) {
-    if (good(matrix.values[i])) continue;
-    throw Error(fmt::format("{}: the {} of component {}, column {} (counted from 0) is {:g}, but must be {}",
-                            origin, what, i / matrix.columns, i % matrix.columns, matrix.values[i], rule));
+void check_matrix(const Matrix& matrix, const std::string& origin) {
+  for (std::size_t d = 0; d < matrix.rows; ++d) {
+    for (std::size_t e = 0; e < d; ++e) {
+      const double value = matrix(d, e);
+      // One that was inverted or summed in float32 is symmetric only so far.
+      const double slack = 1e-5 * std::sqrt(matrix(d, d)) * std::sqrt(matrix(e, e));
+      if (std::fabs(value) <= 1e300 && std::fabs(value - matrix(e, d)) <= slack) continue;
+      throw Error(fmt::format(
+          "{} must be finite and symmetric, but has {:g} in row {}, column {} (counted from 0), and "
+          "{:g} opposite",
+          origin, value, d, e, matrix(e, d)));
+    }
+  }
+}
+
+void check_covariances(const GmmModel& model, const std::string& origin) {
+  const bool tied = model.covariance == Covariance::tied;
+  const std::size_t count = tied ? 1 : model.means.rows;
+  for (std::size_t k = 0; k < count; ++k) {
+    for (std::size_t d = 0; d < model.means.columns; ++d) {
+      const double value = variance_of(model, k, d);
+      if (value >= 1e-300 && value <= 1e300) continue;
+      throw Error(fmt::format(
+          "{}: the variance of component {}, column {} (counted from 0) is {:g}, but must be positive "
+          "and finite (1e-300 to 1e300)",
+          origin, k, d, value));
+    }
+    if (!has_matrices(model.covariance)) continue;
+    check_matrix(covariance_of(model, k),
+                 origin + (tied ? ": the covariance" : fmt::format(": the covariance of component {}", k)));
   }
 }
 
@@ -34,21 +58,31 @@ void check_centres(const Matrix& centres, const std::string& origin) {
                             centres.rows, centres.columns));
   }
   // Rounding or a split may leave a mean a little outside the data's range.
-  check_values(centres, origin, "mean", fmt::format("finite and within the limit of {:g}", limits::magnitude),
-               [](double value) { return std::fabs(value) <= 2 * limits::magnitude; });
+  for (std::size_t i = 0; i < centres.values.size(); ++i) {
+    if (std::fabs(centres.values[i]) <= 2 * limits::magnitude) continue;
+    throw Error(fmt::format(
+        "{}: the mean of component {}, column {} (counted from 0) is {:g}, but must be finite and "
+        "within the limit of {:g}",
+        origin, i / centres.columns, i % centres.columns, centres.values[i], limits::magnitude));
+  }
 }
 
 void check_mixture(const GmmModel& model, const std::string& origin) {
   const Matrix& means = model.means;
   const Matrix& variances = model.covariances;
   check_centres(means, origin);
-  if (model.weights.size() != means.rows || variances.rows != means.rows ||
-      variances.columns != means.columns || variances.values.size() != means.values.size()) {
-    throw Error(fmt::format("{}: has {} x {} means, but {} x {} variances and {} weights", origin, means.rows,
-                            means.columns, variances.rows, variances.columns, model.weights.size()));
+  check_width(model.covariance, means.columns, origin);
+  const std::size_t values = covariance_values(model.covariance, means.rows, means.columns);
+  const std::size_t rows = model.covariance == Covariance::tied ? means.columns : means.rows;
+  if (model.weights.size() != means.rows || variances.rows != rows || variances.columns != values / rows ||
+      variances.values.size() != values) {
+    const std::string what = model.covariance == Covariance::diagonal
+                                 ? "variances"
+                                 : fmt::format("{} covariances", name_of(model.covariance));
+    throw Error(fmt::format("{}: has {} x {} means, but {} x {} {} and {} weights", origin, means.rows,
+                            means.columns, variances.rows, variances.columns, what, model.weights.size()));
   }
-  check_values(variances, origin, "variance", "positive and finite (1e-300 to 1e300)",
-               [](double value) { return value >= 1e-300 && value <= 1e300; });
+  check_covariances(model, origin);
   for (std::size_t k = 0; k < means.rows; ++k) {
     if (model.weights[k] >= 0) continue;
     throw Error(

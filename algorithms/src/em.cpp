@@ -2,14 +2,59 @@
 
 #include <fmt/format.h>
 
+#include <mixtide/algorithms/covariance.hpp>
+
 #include "src/last_phase.hpp"
 #include "src/matrices.hpp"
 #include "src/passes.hpp"
 
 namespace mixtide::algorithms {
 
+engine::Need em_need(Covariance form, std::size_t components, std::size_t columns) {
+  const std::size_t model = components * (columns + 16) + covariance_values(form, components, columns);
+  const std::size_t totals = MixtureLayout(form, components, columns, moments_for(form)).size();
+  const std::size_t factors = has_matrices(form) ? 6 * columns * columns : 0;
+  // The start, this model and the next, and the totals between them.
+  return {"model", (3 * model + totals + factors) * sizeof(double)};
+}
+
+void warn_of_floor(engine::Context& context, std::size_t floored) {
+  if (floored == 0) return;
+  context.warn(
+      fmt::format("EM raised a singular or nearly singular covariance to the variance floor {} time(s). Some "
+                  "columns are constant or depend on others, or a component has too few rows.",
+                  floored));
+}
+
+EmStep em_step(const Workspace& work, const engine::Pass& pass, const GmmModel& model,
+               const GmmOptions& options, const VarianceRule& rule) {
+  const double unit = count_unit(work.data);
+  EmStep step;
+  const auto take = [&](std::span<const std::uint32_t> careful) {
+    step = EmStep();  // Two would not fit the plan.
+    const auto kernel = [&] {
+      return work.kernels.mixture_sums(model, moments_for(model.covariance), careful);
+    };
+    step.totals = totals_of(model, sum_pass(work, pass, kernel), unit);
+    step.next = maximise(model, step.totals, options.update, rule, &step.floored);
+    step.score = step.totals[SumLayout::score] / (work.data.weight() / unit);
+  };
+  take({});
+  const auto unresolved = unresolved_components(model, step.next, step.totals, options.precision);
+  if (!unresolved.empty()) {
+    work.context.detail(
+        fmt::format("{}: again, with exact moments for {} component(s)", pass.label, unresolved.size()));
+    take(unresolved);
+  }
+  return step;
+}
+
 void Em::begin(GmmModel start) {
-  model_ = {std::move(start.weights), std::move(start.means), std::move(start.covariances)};
+  const Covariance form = options_.covariance.value_or(start.covariance);
+  start.history.clear();
+  start.provenance.clear();
+  model_ = with_covariance(std::move(start), form);
+  floored_ += floor_singular(model_, rule_);
 }
 
 void Em::iterate(const Workspace& work, std::optional<double> holdout) {
@@ -17,33 +62,18 @@ void Em::iterate(const Workspace& work, std::optional<double> holdout) {
   const std::size_t number = course_.history.size() + 1;
   const engine::Pass pass{fmt::format("EM {}/{}", number, options_.iterations),
                           options_.iterations - number + 1};
-  const SumLayout layout{model_.means.rows, model_.means.columns, Moments::second};
-
-  engine::ExactSums sums;
-  GmmModel next;
-  const auto step = [&](std::span<const std::uint32_t> careful) {
-    sums = engine::ExactSums();  // Two would not fit the plan.
-    sums = sum_pass(work, pass, [&] { return work.kernels.mixture_sums(model_, layout.moments, careful); });
-    next = maximise(model_, sums, options_.update, rule_);
-  };
-  step({});
-  const auto unresolved = unresolved_components(model_, next, sums, options_.precision);
-  if (!unresolved.empty()) {
-    work.context.detail(
-        fmt::format("{}: again, with exact moments for {} component(s)", pass.label, unresolved.size()));
-    step(unresolved);
-  }
-
+  auto [next, totals, score, floored] = em_step(work, pass, model_, options_, rule_);
   model_ = std::move(next);
+  floored_ += floored;
   const bool reseeds = options_.starved == Starved::reseed;
   const std::size_t moved =
-      reseeds ? reseed_starved(model_, sums, options_.update, rule_, random_.stream(number)) : 0;
+      reseeds ? reseed_starved(model_, totals, options_.update, rule_, random_.stream(number)) : 0;
 
+  const MixtureLayout layout(model_);
   starved_ = 0;
   for (std::size_t k = 0; k < layout.components; ++k)
-    starved_ += sums[layout.count(k)] < starved_count ? 1 : 0;
+    starved_ += totals[layout.count(k)] < starved_count ? 1 : 0;
   starved_ -= moved;
-  const double score = sums[SumLayout::score] / static_cast<double>(work.data.rows());
   course_.record(score, options_.tolerance, moved, clock.seconds());
   work.context.note(fmt::format("{}: log-likelihood {:.10g}{}{}", pass.label, score,
                                 holdout ? fmt::format(", hold-out {:.10g}", *holdout) : "",
@@ -52,7 +82,7 @@ void Em::iterate(const Workspace& work, std::optional<double> holdout) {
 
 double Em::score_holdout(const Workspace& work) const {
   return sum_holdout(work, [&] { return work.kernels.mixture_sums(model_, Moments::none, {}); }) /
-         static_cast<double>(work.holdout->data.rows());
+         work.holdout->data.weight();
 }
 
 double Em::measure(const Workspace& work) const {
@@ -65,13 +95,13 @@ double Em::measure(const Workspace& work) const {
     work.context.warn(fmt::format("{} of the {} components are starved: they have almost no rows", starved_,
                                   model_.means.rows));
   }
-  return sums[SumLayout::score] / static_cast<double>(work.data.rows());
+  warn_of_floor(work.context, floored_);
+  return sums[SumLayout::score] / work.data.weight();
 }
 
 void Em::transfer(engine::Archive& archive) {
-  archive(model_.weights, course_, starved_);
-  transfer_matrix(archive, model_.means);
-  transfer_matrix(archive, model_.covariances);
+  transfer_mixture(archive, model_);
+  archive(course_, starved_, floored_);
 }
 
 }  // namespace mixtide::algorithms

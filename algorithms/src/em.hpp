@@ -7,12 +7,31 @@
 
 namespace mixtide::algorithms {
 
-/// Expectation-maximisation of a diagonal mixture. The options and the rule outlive it.
+/// Host memory for the models and totals of EM, beyond the device's needs.
+engine::Need em_need(Covariance form, std::size_t components, std::size_t columns);
+
+/// Says how often maximise() or floor_singular() raised a covariance, unless that is 0.
+void warn_of_floor(engine::Context& context, std::size_t floored);
+
+struct EmStep {
+  GmmModel next;
+  Totals totals;            ///< About the means before the step.
+  double score = 0;         ///< The mean log-likelihood before the step.
+  std::size_t floored = 0;  ///< See maximise().
+};
+
+/// Collective. One E-step and M-step, without re-seeding. The pass is repeated if its moments were too
+/// coarse.
+EmStep em_step(const Workspace& work, const engine::Pass& pass, const GmmModel& model,
+               const GmmOptions& options, const VarianceRule& rule);
+
+/// Expectation-maximisation of a mixture. The options and the rule outlive it.
 class Em {
  public:
   Em(const GmmOptions& options, const VarianceRule& rule, engine::Random random)
       : options_(options), rule_(rule), random_(random) {}
 
+  /// Converts the start to the options' form of covariance, if they name one.
   void begin(GmmModel start);
   bool over() const { return course_.over(options_.iterations); }
   /// Collective. The present model's score on the hold-out, if it is given, is reported with its own.
@@ -34,6 +53,7 @@ class Em {
   GmmModel model_;
   Course course_;
   std::size_t starved_ = 0;  ///< Components that the latest iteration left starved.
+  std::size_t floored_ = 0;  ///< How often a covariance was raised to the floor.
 };
 
 }  // namespace mixtide::algorithms

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include <mixtide/algorithms/portable_math.hpp>
+#include <mixtide/algorithms/covariance.hpp>
 
 namespace mixtide::algorithms {
 namespace {
@@ -16,13 +16,14 @@ double median(std::vector<double>& values) {
 }
 
 /// From at most 127 evenly spaced rows: any typical value serves, and this is computed for every pass.
-std::vector<double> column_medians(const Matrix& matrix) {
-  const std::size_t step = matrix.rows / 128 + 1;
-  std::vector<double> medians(matrix.columns);
+template <class Value>
+std::vector<double> column_medians(const Matrix& shape, const Value& value) {
+  const std::size_t step = shape.rows / 128 + 1;
+  std::vector<double> medians(shape.columns);
   std::vector<double> column;
-  for (std::size_t d = 0; d < matrix.columns; ++d) {
+  for (std::size_t d = 0; d < shape.columns; ++d) {
     column.clear();
-    for (std::size_t k = 0; k < matrix.rows; k += step) column.push_back(matrix(k, d));
+    for (std::size_t k = 0; k < shape.rows; k += step) column.push_back(value(k, d));
     medians[d] = median(column);
   }
   return medians;
@@ -36,7 +37,7 @@ double scale_for(double square) {
 }  // namespace
 
 Frame frame_of_centres(const Matrix& centres) {
-  Frame frame{column_medians(centres), {}};
+  Frame frame{column_medians(centres, centres), {}};
   std::vector<double> squares;
   for (std::size_t k = 0; k < centres.rows; ++k) {
     double square = 0;
@@ -50,34 +51,16 @@ Frame frame_of_centres(const Matrix& centres) {
 }
 
 Frame frame_of_mixture(const GmmModel& model) {
-  Frame frame{column_medians(model.means), column_medians(model.covariances)};
+  const auto variance = [&](std::size_t k, std::size_t d) { return variance_of(model, k, d); };
+  Frame frame{column_medians(model.means, model.means), column_medians(model.means, variance)};
   for (double& scale : frame.scale) scale = scale_for(scale);
   return frame;
 }
 
 std::vector<double> log_peaks(const GmmModel& model) {
-  constexpr double log_two_pi = 1.8378770664093456;
-  constexpr double log_two = 0.6931471805599453;
   std::vector<double> peaks(model.weights.size());
-  for (std::size_t k = 0; k < peaks.size(); ++k) {
-    // One logarithm per component: of the variances' product, kept as a mantissa and a power of two.
-    double mantissa = 1;
-    int exponent = 0;
-    const auto split = [&exponent](double value) {
-      int power = 0;
-      value = std::frexp(value, &power);
-      exponent += power;
-      return value;
-    };
-    const auto moderate = [](double value) { return value > 0x1p-500 && value < 0x1p500; };
-    for (const double variance : model.covariances.row(k)) {
-      mantissa *= moderate(variance) ? variance : split(variance);
-      if (!moderate(mantissa)) mantissa = split(mantissa);
-    }
-    const double log_determinant = portable_log(mantissa) + exponent * log_two;
-    const auto columns = static_cast<double>(model.covariances.columns);
-    peaks[k] = portable_log(model.weights[k]) - 0.5 * (columns * log_two_pi + log_determinant);
-  }
+  for (std::size_t k = 0; k < peaks.size(); ++k)
+    peaks[k] = log_peak(model.weights[k], model.covariances.row(k));
   return peaks;
 }
 

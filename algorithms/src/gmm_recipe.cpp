@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include <mixtide/algorithms/covariance.hpp>
+
 #include "src/checks.hpp"
 #include "src/em.hpp"
 #include "src/last_phase.hpp"
@@ -107,7 +109,10 @@ class GmmRecipe : public Recipe {
  public:
   explicit GmmRecipe(GmmOptions options) : options_(std::move(options)) {
     if (const auto* centres = std::get_if<Matrix>(&options_.init)) check_centres(*centres, "the start");
-    if (const auto* mixture = std::get_if<GmmModel>(&options_.init)) check_mixture(*mixture, "the start");
+    if (const auto* mixture = std::get_if<GmmModel>(&options_.init)) {
+      check_mixture(*mixture, "the start");
+      if (!options_.covariance) options_.covariance = mixture->covariance;
+    }
     options_.components = settle_components(options_.components, given(), options_.restarts);
     check_amount("--tolerance", options_.tolerance);
     check_amount("--variance-floor", options_.variance_floor.value_or(0));
@@ -126,7 +131,10 @@ class GmmRecipe : public Recipe {
   }
   std::size_t components() const override { return options_.components; }
   std::size_t restarts() const override { return options_.restarts; }
-  void check(const engine::Catalog& catalog) const override { check_data(catalog, components(), given()); }
+  void check(const engine::Catalog& catalog) const override {
+    check_data(catalog, components(), given());
+    check_width(form(), catalog.columns(), "the data");
+  }
 
   Workload workload(std::size_t columns, std::size_t block_rows) const override {
     return {.columns = columns,
@@ -134,15 +142,18 @@ class GmmRecipe : public Recipe {
             .centres = clusters() ? Seeding::most_centres(seeding_of(options_), components()) : 0,
             .clusters = clusters() ? components() : 0,
             .components = components(),
-            .precision = options_.precision};
+            .precision = options_.precision,
+            .covariance = form()};
   }
 
   engine::Needs needs(std::size_t columns) const override {
-    // EM holds the means and variances of the start, of this model, and of two next ones if it repeats a
-    // pass.
-    const std::size_t seeding = Seeding::most_rows(seeding_of(options_), components()) + components();
-    const std::size_t rows = std::max(8 * components(), clusters() ? seeding : 0);
-    return {{"model and seeding", rows * (columns + 8) * sizeof(double)}};
+    const std::size_t rows =
+        clusters() ? Seeding::most_rows(seeding_of(options_), components()) + components() : 0;
+    const auto* mixture = std::get_if<GmmModel>(&options_.init);
+    const Covariance start = mixture != nullptr ? mixture->covariance : Covariance::diagonal;
+    return {{"model and seeding",
+             std::max({rows * (columns + 8) * sizeof(double), em_need(start, components(), columns).bytes,
+                       em_need(form(), components(), columns).bytes})}};
   }
 
   std::unique_ptr<Trainer> start(std::size_t restart, const ColumnSummary& columns) const override {
@@ -155,6 +166,7 @@ class GmmRecipe : public Recipe {
     const auto* mixture = std::get_if<GmmModel>(&options_.init);
     return mixture != nullptr ? &mixture->means : std::get_if<Matrix>(&options_.init);
   }
+  Covariance form() const { return options_.covariance.value_or(Covariance::diagonal); }
   bool clusters() const { return std::ranges::count(phases_of(options_), Phase::kmeans) > 0; }
 
   GmmOptions options_;

@@ -13,6 +13,13 @@ inline void transfer_matrix(engine::Archive& archive, Matrix& matrix) {
   archive(matrix.rows, matrix.columns, matrix.values);
 }
 
+/// Without its history and provenance.
+inline void transfer_mixture(engine::Archive& archive, GmmModel& model) {
+  archive(model.covariance, model.weights);
+  transfer_matrix(archive, model.means);
+  transfer_matrix(archive, model.covariances);
+}
+
 inline void append_row(Matrix& matrix, std::span<const double> row) {
   matrix.columns = row.size();
   matrix.values.insert(matrix.values.end(), row.begin(), row.end());

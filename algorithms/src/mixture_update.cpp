@@ -3,45 +3,123 @@
 #include <algorithm>
 #include <cmath>
 #include <numeric>
-#include <queue>
 
+#include <mixtide/algorithms/covariance.hpp>
 #include <mixtide/algorithms/frame.hpp>
 
 #include "src/matrices.hpp"
+#include "src/symmetric.hpp"
 
 namespace mixtide::algorithms {
 namespace {
 
-SumLayout layout_of(const GmmModel& model) {
-  return {model.means.rows, model.means.columns, Moments::second};
+/// Below this count, moments may have underflowed.
+constexpr double least_count = 1e-100;
+
+/// Moves a lower triangle of cross moments to an origin that lies `step` further on.
+void move_triangle(double* cross, const double* first, double count, std::span<const double> step) {
+  for (std::size_t d = 0; d < step.size(); cross += ++d) {
+    const double moved = first[d] - count * step[d];
+    for (std::size_t e = 0; e <= d; ++e) cross[e] -= step[d] * first[e] + moved * step[e];
+  }
 }
 
-std::vector<double> counts_of(const SumLayout& layout, const engine::ExactSums& sums) {
-  std::vector<double> counts(layout.components);
-  for (std::size_t k = 0; k < counts.size(); ++k) counts[k] = sums[layout.count(k)];
-  return counts;
+void subtract_product(double* triangle, double factor, std::span<const double> left,
+                      std::span<const double> right) {
+  for (std::size_t d = 0; d < left.size(); triangle += ++d) {
+    for (std::size_t e = 0; e <= d; ++e) triangle[e] -= factor * left[d] * right[e];
+  }
 }
 
-std::vector<double> shares_of(std::vector<double> counts) {
-  const double total = std::accumulate(counts.begin(), counts.end(), 0.0);
-  for (double& count : counts) count /= total;
-  return counts;
+Matrix matrix_of_triangle(const double* triangle, std::size_t size, double count) {
+  Matrix matrix(size, size);
+  for (std::size_t d = 0; d < size; triangle += ++d) {
+    for (std::size_t e = 0; e <= d; ++e) matrix(d, e) = matrix(e, d) = triangle[e] / count;
+  }
+  return matrix;
+}
+
+/// Float32 cross moments are taken about the old mean, each accurate relative to its columns' own.
+bool full_is_unresolved(const GmmModel& before, const GmmModel& after, std::size_t k) {
+  const Whitening whitening = whitening_of(after, k);
+  double moved = 0;
+  for (std::size_t d = 0; d < after.means.columns; ++d) {
+    const double shift = after.means(k, d) - before.means(k, d);
+    moved = std::max(moved, shift * shift / variance_of(after, k, d));
+  }
+  return whitening.magnification * (1 + moved) > 400 && !whitening_of(before, k).delicate();
 }
 
 }  // namespace
 
 VarianceRule::VarianceRule(const GmmOptions& options, const ColumnSummary& columns)
     : regularization_(options.regularization) {
-  for (const double variance : columns.variance) {
+  const auto floor_for = [&](double variance) {
     const double unit = variance > 0 ? variance : 1;
     const double floor = options.variance_floor.value_or(1e-6 * unit);
     // Even a floor of 0 must leave a density: what remains is float64's own resolution.
-    floors_.push_back(std::max(floor > 0 ? floor : 1e-30 * unit, 1e-300));
-  }
+    return std::max(floor > 0 ? floor : 1e-30 * unit, 1e-300);
+  };
+  for (const double variance : columns.variance) floors_.push_back(floor_for(variance));
+  spherical_floor_ = floor_for(std::accumulate(columns.variance.begin(), columns.variance.end(), 0.0) /
+                               static_cast<double>(floors_.size()));
 }
 
 double VarianceRule::operator()(double variance, std::size_t column) const {
   return std::max(std::max(variance, 0.0) + regularization_, floors_[column]);
+}
+
+double VarianceRule::spherical(double variance) const {
+  return std::max(std::max(variance, 0.0) + regularization_, spherical_floor_);
+}
+
+bool VarianceRule::apply(Matrix& covariance) const {
+  for (std::size_t d = 0; d < covariance.rows; ++d) {
+    covariance(d, d) = std::max(covariance(d, d), 0.0) + regularization_;
+  }
+  return raise_to_floor(covariance, floors_);
+}
+
+bool VarianceRule::has_spread(const GmmModel& model, std::size_t k) const {
+  if (model.covariance == Covariance::spherical) return model.covariances(k, 0) > 2 * spherical(0);
+  for (std::size_t d = 0; d < floors_.size(); ++d) {
+    if (has_spread(variance_of(model, k, d), d)) return true;
+  }
+  return false;
+}
+
+double count_unit(const engine::Dataset& data) { return std::max(data.unit_weight(), 1e-30 * data.weight()); }
+
+Totals totals_of(const GmmModel& model, const engine::ExactSums& sums, double unit) {
+  const MixtureLayout layout(model);
+  Totals totals(layout.size());
+  for (std::size_t i = 0; i < totals.size(); ++i) totals[i] = sums[i] / unit;
+  if (!layout.pools) return totals;
+  const Frame frame = frame_of_mixture(model);
+  std::vector<double> gap(layout.columns);
+  for (std::size_t k = 0; k < layout.components; ++k) {
+    for (std::size_t d = 0; d < gap.size(); ++d) gap[d] = model.means(k, d) - frame.centre[d];
+    subtract_product(&totals[layout.pooled(0, 0)], 1, {&totals[layout.first(k, 0)], gap.size()}, gap);
+  }
+  return totals;
+}
+
+void recentre(Totals& totals, const GmmModel& model, const Matrix& means) {
+  const MixtureLayout layout(model);
+  std::vector<double> step(layout.columns);
+  for (std::size_t k = 0; k < layout.components; ++k) {
+    for (std::size_t d = 0; d < step.size(); ++d) step[d] = means(k, d) - model.means(k, d);
+    const double count = totals[layout.count(k)];
+    double* first = &totals[layout.first(k, 0)];
+    if (has_matrices(model.covariance)) {
+      move_triangle(&totals[layout.pools ? layout.pooled(0, 0) : layout.cross(k, 0, 0)], first, count, step);
+    }
+    for (std::size_t d = 0; d < step.size(); ++d) {
+      const double moved = first[d] - count * step[d];
+      if (layout.moments == Moments::second) totals[layout.second(k, d)] -= step[d] * (first[d] + moved);
+      first[d] = moved;
+    }
+  }
 }
 
 GmmModel mixture_around(Matrix means, const ColumnSummary& columns, const VarianceRule& rule) {
@@ -57,87 +135,108 @@ GmmModel mixture_around(Matrix means, const ColumnSummary& columns, const Varian
 GmmModel mixture_of_clusters(Matrix centres, const engine::ExactSums& sums, const ColumnSummary& columns,
                              const VarianceRule& rule) {
   GmmModel model = mixture_around(std::move(centres), columns, rule);
-  GmmModel fitted = maximise(model, sums, Update{}, rule);
+  const MixtureLayout layout(model);
+  double largest = 0;
+  for (std::size_t k = 0; k < layout.components; ++k) largest = std::max(largest, sums[layout.count(k)]);
+  const double unit = std::ldexp(1.0, std::ilogb(largest));  // Any that is near the weights' scale serves.
+  GmmModel fitted = maximise(model, totals_of(model, sums, unit), Update{}, rule);
   fitted.means = std::move(model.means);
   return fitted;
 }
 
-GmmModel maximise(const GmmModel& model, const engine::ExactSums& sums, const Update& update,
-                  const VarianceRule& rule) {
-  const SumLayout layout = layout_of(model);
-  const std::vector<double> counts = counts_of(layout, sums);
-  GmmModel next{update.weights ? shares_of(counts) : model.weights, model.means, model.covariances};
+GmmModel maximise(const GmmModel& model, const Totals& totals, const Update& update, const VarianceRule& rule,
+                  std::size_t* floored) {
+  const MixtureLayout layout(model);
+  const std::size_t columns = layout.columns;
+  GmmModel next{model.weights, model.means, model.covariances, {}, {}, model.covariance};
+  double total = 0;
+  for (std::size_t k = 0; k < layout.components; ++k) total += totals[layout.count(k)];
+
+  std::size_t raised = 0;
+  const auto covariance_from = [&](const std::vector<double>& triangle, double count) {
+    Matrix covariance = matrix_of_triangle(triangle.data(), columns, count);
+    raised += rule.apply(covariance) ? 1 : 0;
+    return covariance;
+  };
+  // One component's cross moments, or else the pooled ones.
+  std::vector<double> triangle(totals.begin() + static_cast<std::ptrdiff_t>(layout.pooled(0, 0)),
+                               totals.end());
+  std::vector<double> shift(columns);
   for (std::size_t k = 0; k < layout.components; ++k) {
-    if (counts[k] < 1e-100) continue;  // Its moments may have underflowed.
-    for (std::size_t d = 0; d < layout.columns; ++d) {
-      const double shift = update.means ? sums[layout.first(k, d)] / counts[k] : 0;
-      if (update.means) next.means(k, d) += shift;
-      if (update.variances)
-        next.covariances(k, d) = rule(sums[layout.second(k, d)] / counts[k] - shift * shift, d);
+    const double count = totals[layout.count(k)];
+    if (update.weights) next.weights[k] = count / total;
+    if (count < least_count) continue;
+    for (std::size_t d = 0; update.means && d < columns; ++d) {
+      shift[d] = totals[layout.first(k, d)] / count;
+      next.means(k, d) += shift[d];
+    }
+    if (!update.variances) continue;
+    const auto variance = [&](std::size_t d) {
+      return totals[layout.second(k, d)] / count - shift[d] * shift[d];
+    };
+    if (model.covariance == Covariance::diagonal) {
+      for (std::size_t d = 0; d < columns; ++d) next.covariances(k, d) = rule(variance(d), d);
+    } else if (model.covariance == Covariance::spherical) {
+      double sum = 0;
+      for (std::size_t d = 0; d < columns; ++d) sum += variance(d);
+      next.covariances(k, 0) = rule.spherical(sum / static_cast<double>(columns));
+    } else {
+      if (!layout.pools)
+        triangle.assign(totals.data() + layout.cross(k, 0, 0), totals.data() + layout.count(k + 1));
+      subtract_product(triangle.data(), count, shift, shift);
+      if (!layout.pools) set_row(next.covariances, k, covariance_from(triangle, count).values);
     }
   }
+  if (layout.pools && update.variances) next.covariances = covariance_from(triangle, total);
+  if (floored != nullptr) *floored = raised;
   return next;
 }
 
+std::size_t floor_singular(GmmModel& model, const VarianceRule& rule) {
+  if (!has_matrices(model.covariance)) return 0;
+  const std::size_t size = model.means.columns * model.means.columns;
+  std::size_t count = 0;
+  for (std::size_t k = 0; k < model.covariances.values.size() / size; ++k) {
+    Matrix covariance = covariance_of(model, k);
+    if (factorise(covariance)) continue;
+    rule.apply(covariance);
+    std::ranges::copy(covariance.values, &model.covariances.values[k * size]);
+    ++count;
+  }
+  return count;
+}
+
 std::vector<std::uint32_t> unresolved_components(const GmmModel& before, const GmmModel& after,
-                                                 const engine::ExactSums& sums, Precision precision) {
-  const SumLayout layout = layout_of(before);
+                                                 const Totals& totals, Precision precision) {
+  const bool single = precision == Precision::float32;
+  const bool full = before.covariance == Covariance::full;
+  // These take their moments in float64 and about the components' own means.
+  if (before.covariance == Covariance::tied || (full && !single)) return {};
+  const MixtureLayout layout(before);
   const Frame frame = frame_of_mixture(before);
   // Kernels guard against the variances before the step, with some room for them to shrink. Those that take
   // moments about the frame's centre lose gap^2 / variance of their precision.
-  const bool single = precision == Precision::float32;
   const double room = single ? 4 : 16;
   const double affordable_loss = single ? 500 : 2.5e5;
-  std::vector<std::uint32_t> unresolved;
-  for (std::uint32_t k = 0; k < layout.components; ++k) {
-    if (sums[layout.count(k)] < 8) continue;  // So few rows say less about a variance than its rounding does.
+  const auto diagonal_is_unresolved = [&](std::size_t k) {
     for (std::size_t d = 0; d < layout.columns; ++d) {
-      const double variance = after.covariances(k, d);
+      const double variance = variance_of(after, k, d);
       const double shift = after.means(k, d) - before.means(k, d);
       const double gap = after.means(k, d) - frame.centre[d];
       const bool cancelled = single && shift * shift > 100 * variance;
       const bool rounded =
-          room * variance < before.covariances(k, d) && gap * gap > affordable_loss * variance;
-      if (!cancelled && !rounded) continue;
-      unresolved.push_back(k);
-      break;
+          room * variance < variance_of(before, k, d) && gap * gap > affordable_loss * variance;
+      if (cancelled || rounded) return true;
     }
+    return false;
+  };
+  std::vector<std::uint32_t> unresolved;
+  for (std::uint32_t k = 0; k < layout.components; ++k) {
+    if (totals[layout.count(k)] < 8)
+      continue;  // So few rows say less about a variance than its rounding does.
+    if (full ? full_is_unresolved(before, after, k) : diagonal_is_unresolved(k)) unresolved.push_back(k);
   }
   return unresolved;
-}
-
-std::size_t reseed_starved(GmmModel& model, const engine::ExactSums& sums, const Update& update,
-                           const VarianceRule& rule, engine::Random random) {
-  const std::vector<double> counts = counts_of(layout_of(model), sums);
-  if (!update.means || std::ranges::min(counts) >= starved_count) return 0;
-  const std::size_t columns = model.means.columns;
-  std::priority_queue<std::pair<double, std::size_t>> donors;
-  for (std::size_t k = 0; k < counts.size(); ++k) {
-    bool spread = false;
-    for (std::size_t d = 0; d < columns; ++d) spread = spread || rule.has_spread(model.covariances(k, d), d);
-    if (spread) donors.emplace(counts[k], k);
-  }
-
-  std::size_t moved = 0;
-  for (std::size_t k = 0; k < counts.size() && !donors.empty() && donors.top().first >= 2; ++k) {
-    if (counts[k] >= starved_count) continue;
-    const auto [count, donor] = donors.top();
-    donors.pop();
-    for (std::size_t d = 0; d < columns; ++d) {
-      const double variance = model.covariances(donor, d);
-      const double side = random.uniform(k * columns + d) < 0.5 ? -1 : 1;
-      const double step = rule.has_spread(variance, d) ? 0.2 * side * std::sqrt(variance) : 0;
-      model.means(k, d) = model.means(donor, d) + step;
-      model.means(donor, d) -= step;
-    }
-    if (update.variances) set_row(model.covariances, k, model.covariances.row(donor));
-    if (update.weights)
-      model.weights[k] = model.weights[donor] = (model.weights[k] + model.weights[donor]) / 2;
-    donors.emplace(count / 2, donor);
-    donors.emplace(count / 2, k);
-    ++moved;
-  }
-  return moved;
 }
 
 }  // namespace mixtide::algorithms

@@ -20,8 +20,7 @@ Frame frame_of_centres(const Matrix& centres);
 /// Each column's scale makes a typical component's deviation near 1.
 Frame frame_of_mixture(const GmmModel& model);
 
-/// For each component, log weight - (D log 2 pi + sum log variance) / 2: its weighted log-density at its
-/// mean. Minus infinity for a weight of 0.
+/// log_peak() of each component of a diagonal mixture. Minus infinity for a weight of 0.
 std::vector<double> log_peaks(const GmmModel& model);
 
 }  // namespace mixtide::algorithms
