@@ -2,9 +2,13 @@
 add_library(mixtide_gpu_programs STATIC
   src/cluster_program.cpp
   src/column_program.cpp
+  src/full_program.cpp
+  src/full_tables.cpp
+  src/levels.cpp
   src/mixture_program.cpp
   src/mixture_tables.cpp
-  src/program.cpp)
+  src/program.cpp
+  src/tied_program.cpp)
 target_include_directories(mixtide_gpu_programs PUBLIC include PRIVATE .)
 target_link_libraries(mixtide_gpu_programs PUBLIC mixtide_algorithms)
 

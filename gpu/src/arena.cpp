@@ -21,6 +21,10 @@ std::size_t result_bytes_per_row(std::size_t posteriors) {
   return sizeof(double) + sizeof(std::int32_t) + posteriors * (sizeof(float) + sizeof(std::int32_t));
 }
 
+std::size_t weight_bytes(const algorithms::Workload& workload) {
+  return workload.weighted ? workload.block_rows * sizeof(double) : 0;
+}
+
 std::size_t largest_batch(const Target& target, std::size_t cap) {
   // Each flight's results also take pinned host memory.
   constexpr std::size_t most_result_bytes = std::size_t{8} << 20;
@@ -43,19 +47,21 @@ std::uint64_t ArenaPlan::bytes() const {
 
 ArenaPlan plan_arena(Card& card, const Target& target, std::size_t row_bytes, std::size_t batch_blocks,
                      std::uint64_t blocks_to_cache) {
-  ArenaPlan plan{.block_bytes = target.workload.block_rows * row_bytes};
+  ArenaPlan plan{.block_bytes = target.workload.block_rows * row_bytes,
+                 .weight_bytes = weight_bytes(target.workload)};
+  const std::size_t both = plan.block_bytes + plan.weight_bytes;
   plan.reservation = card.reserve([&](std::uint64_t available) {
     // Other programs may have taken memory since the budget was set.
     const std::uint64_t room = std::min(available, card.usable_bytes());
     for (plan.batch_blocks = batch_blocks;; plan.batch_blocks /= 2) {
       plan.program = footprint(target, plan.batch_blocks);
       plan.results = aligned(plan.batch_blocks * result_bytes_per_block(target));
-      plan.staging = aligned(plan.batch_blocks * plan.block_bytes);
+      plan.staging = aligned(plan.batch_blocks * both);
       if (plan.batch_blocks == 1 || plan.bytes() <= room) break;
     }
     const std::uint64_t left = (room - std::min(room, plan.bytes())) / buffer_alignment * buffer_alignment;
-    plan.cached_blocks = std::min(blocks_to_cache, left / plan.block_bytes);
-    plan.cache = aligned(plan.cached_blocks * plan.block_bytes);
+    plan.cached_blocks = std::min(blocks_to_cache, left / both);
+    plan.cache = aligned(plan.cached_blocks * both);
     return plan.needs();
   });
   return plan;

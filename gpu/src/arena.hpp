@@ -16,6 +16,9 @@ inline constexpr std::size_t flights = 3;
 /// The assignments, scores and posteriors of one row.
 std::size_t result_bytes_per_row(std::size_t posteriors);
 
+/// Of one block; 0 if rows have no weights.
+std::size_t weight_bytes(const algorithms::Workload& workload);
+
 /// The blocks per batch when memory is no object. `cap` is Options::batch_blocks.
 std::size_t largest_batch(const Target& target, std::size_t cap);
 
@@ -23,6 +26,8 @@ std::size_t largest_batch(const Target& target, std::size_t cap);
 /// the cache depends on the number of rows.
 struct ArenaPlan {
   std::size_t block_bytes = 0;
+  std::size_t weight_bytes =
+      0;  ///< Of a block. Staging and cache hold all their weights, then all their rows.
   std::size_t batch_blocks = 1;
   std::uint64_t cached_blocks = 0;
 

@@ -8,6 +8,7 @@
 #include <cstring>
 #include <deque>
 #include <map>
+#include <stdexcept>
 #include <utility>
 
 #include "arena.hpp"
@@ -26,16 +27,22 @@ class Porter {
  public:
   static constexpr std::size_t buffers = 2;
 
-  Upload carry(Card& card, const engine::Block& block, std::size_t block_bytes) {
-    if (!pinned_) pinned_ = card.allocate(Place::pinned, buffers * block_bytes);
+  Upload carry(Card& card, const engine::Block& block, const ArenaPlan& plan) {
+    if (!pinned_) pinned_ = card.allocate(Place::pinned, buffers * (plan.weight_bytes + plan.block_bytes));
     turn_ = (turn_ + 1) % buffers;
     Buffer& buffer = buffers_[turn_];
     if (buffer.last != nullptr) buffer.last->wait(*buffer.sent[buffer.last], Manner::calm);
     if (!buffer.sent[&card]) buffer.sent[&card] = card.make_event();
     buffer.last = &card;
-    std::byte* rows = pinned_.get() + turn_ * block_bytes;
+    std::byte* weights = pinned_.get() + turn_ * plan.weight_bytes;
+    std::byte* rows = pinned_.get() + buffers * plan.weight_bytes + turn_ * plan.block_bytes;
     std::memcpy(rows, block.data, block.bytes());
-    return {rows, buffer.sent[&card].get()};
+    if (block.weights != nullptr) {
+      std::memcpy(weights, block.weights, block.rows * sizeof(double));
+    } else if (plan.weight_bytes > 0) {
+      std::fill_n(reinterpret_cast<double*>(weights), block.rows, 1.0);
+    }
+    return {rows, weights, buffer.sent[&card].get()};
   }
 
  private:
@@ -54,12 +61,13 @@ class Crew {
   Crew(engine::Context& context, const DeviceSetup& setup, const engine::Dataset& data, const Target& target)
       : cards_(setup.cards),
         blocks_(data.my_blocks()),
+        workload_(target.workload),
+        row_bytes_(data.catalog().row_bytes()),
         reducer_(Reducer::lease(context.ranks(), setup.reducer)),
         porters_(data.threads()) {
     context.ranks().together([&] {
       for (std::size_t i = 0; i < cards_.size(); ++i) {
-        plans_.push_back(plan_arena(*cards_[i], target, data.catalog().row_bytes(),
-                                    largest_batch(target, setup.batch_blocks),
+        plans_.push_back(plan_arena(*cards_[i], target, row_bytes_, largest_batch(target, setup.batch_blocks),
                                     setup.cache ? blocks_of(i) : 0));
       }
     });
@@ -67,6 +75,10 @@ class Crew {
 
   void begin(const Task& task) {
     const Footprint& sizes = plans_[0].program;
+    if (task.program->parameters().size() > sizes.parameters ||
+        task.program->accumulator().bytes() > sizes.accumulator) {
+      throw std::logic_error("a model is larger than the GPU's memory was planned for");
+    }
     if (!transfer_)
       transfer_ = cards_[0]->allocate(Place::pinned, std::max(sizes.parameters, sizes.accumulator));
     for (std::size_t i = stations_.size(); i < cards_.size(); ++i) {
@@ -82,10 +94,14 @@ class Crew {
   }
 
   void add(std::size_t worker, const engine::Block& block) {
+    if (block.rows > workload_.block_rows ||
+        block.columns * engine::element_bytes(block.type) != row_bytes_ ||
+        (block.weights != nullptr && !workload_.weighted)) {
+      throw std::logic_error("a block is not of the kind that the GPU's memory was planned for");
+    }
     Station& station = stations_[card_of(block.index)];
-    const Upload upload = block.data == nullptr
-                              ? Upload()
-                              : porters_[worker].carry(station.card(), block, plans_[0].block_bytes);
+    const Upload upload =
+        block.data == nullptr ? Upload() : porters_[worker].carry(station.card(), block, plans_[0]);
     station.add(position_of(block.index), block, upload);
   }
 
@@ -146,6 +162,8 @@ class Crew {
 
   std::vector<Card*> cards_;
   engine::Range blocks_;
+  algorithms::Workload workload_;
+  std::size_t row_bytes_;
   Reducer::Lease reducer_;
   std::vector<ArenaPlan> plans_;
   Memory transfer_;  ///< Pinned: the parameters on their way in, then the sums on their way out.
@@ -245,7 +263,8 @@ class GpuDevice : public algorithms::Device {
   engine::Needs needs(const algorithms::Workload& workload) const override {
     const Target target{workload, setup_.tier};
     const Footprint sizes = footprint(target, 1);
-    const std::size_t block = workload.block_rows * workload.columns * sizeof(double);
+    const std::size_t block =
+        workload.block_rows * workload.columns * sizeof(double) + weight_bytes(workload);
     const std::size_t results = flights * largest_batch(target, setup_.batch_blocks) * workload.block_rows *
                                 result_bytes_per_row(workload.posteriors);
     return {

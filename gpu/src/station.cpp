@@ -40,11 +40,15 @@ Station::Station(Card& card, const ArenaPlan& plan, std::uint64_t blocks)
   buffers_.accumulator = carve(plan.program.accumulator);
   buffers_.scratch = carve(plan.program.scratch);
   results_ = carve(plan.results);
+  const auto carve_slots = [&](std::size_t bytes, std::uint64_t count) {
+    std::byte* start = carve(bytes);
+    return Slot{start, start + count * plan.weight_bytes};
+  };
   for (Flight& flight : flights_) {
-    flight.staging = carve(plan.staging);
+    flight.staging = carve_slots(plan.staging, plan.batch_blocks);
     flight.done = card.make_event();
   }
-  cache_ = next;
+  cache_ = carve_slots(plan.cache, plan.cached_blocks);
 }
 
 void Station::begin(const Task& task, const std::byte* parameters) {
@@ -93,7 +97,7 @@ void Station::add(std::uint64_t position, const engine::Block& block, const Uplo
 
 void Station::stage(const Piece& piece, const Upload& upload) {
   if (filling_ == nullptr) filling_ = &free_flight();
-  send(filling_->staging + filling_->pieces.size() * plan_.block_bytes, piece, upload);
+  send(slot_after(filling_->staging, filling_->pieces.size()), piece, upload);
   filling_->pieces.push_back(piece);
   if (filling_->pieces.size() == plan_.batch_blocks || is_short(piece)) launch_staged();
 }
@@ -101,7 +105,7 @@ void Station::stage(const Piece& piece, const Upload& upload) {
 void Station::cache(const Piece& piece, const Upload& upload) {
   const std::uint64_t place = piece.position - first_cached_;
   if (upload.rows != nullptr) {
-    send(cached_rows(piece.position), piece, upload);
+    send(cached_slot(piece.position), piece, upload);
     held_[place] = true;
   }
   const std::uint64_t batch = place / plan_.batch_blocks;
@@ -112,12 +116,13 @@ void Station::cache(const Piece& piece, const Upload& upload) {
   gathering_.erase(batch);
 }
 
-std::byte* Station::cached_rows(std::uint64_t position) const {
-  return cache_ + (position - first_cached_) * plan_.block_bytes;
+Station::Slot Station::slot_after(const Slot& first, std::uint64_t blocks) const {
+  return {first.weights + blocks * plan_.weight_bytes, first.rows + blocks * plan_.block_bytes};
 }
 
-void Station::send(std::byte* target, const Piece& piece, const Upload& upload) {
-  copy_->upload(target, upload.rows, piece.rows * row_bytes_);
+void Station::send(const Slot& target, const Piece& piece, const Upload& upload) {
+  copy_->upload(target.rows, upload.rows, piece.rows * row_bytes_);
+  if (plan_.weight_bytes > 0) copy_->upload(target.weights, upload.weights, piece.rows * sizeof(double));
   copy_->record(*upload.done);
 }
 
@@ -134,13 +139,14 @@ void Station::launch_cached(std::vector<Piece>& pieces) {
     while (end != pieces.end() && end->position == end[-1].position + 1 && !is_short(end[-1])) ++end;
     Flight& flight = free_flight();
     flight.pieces.assign(first, end);
-    launch(flight, cached_rows(first->position));
+    launch(flight, cached_slot(first->position));
     first = end;
   }
 }
 
-void Station::launch(Flight& flight, const std::byte* rows) {
-  Batch batch{rows, type_, rows_in(flight.pieces)};
+void Station::launch(Flight& flight, const Slot& first) {
+  Batch batch{first.rows, type_, rows_in(flight.pieces)};
+  if (plan_.weight_bytes > 0) batch.weights = reinterpret_cast<const double*>(first.weights);
   if (task_->sink) batch.outputs = outputs_at(results_, batch.rows, task_->posteriors);
   copy_->record(*uploaded_);
   compute_->wait(*uploaded_);

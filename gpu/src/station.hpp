@@ -25,9 +25,10 @@ struct Task {
   std::size_t posteriors = 0;
 };
 
-/// A block's rows in pinned memory, and the event that tells when that memory is free again.
+/// A block's rows and weights in pinned memory, and the event that tells when that memory is free again.
 struct Upload {
   const std::byte* rows = nullptr;
+  const std::byte* weights = nullptr;
   Event* done = nullptr;
 };
 
@@ -71,8 +72,13 @@ class Station {
     std::uint64_t first_row = 0;
     std::size_t rows = 0;
   };
+  /// Where a block lies on the card, with those that follow it.
+  struct Slot {
+    std::byte* weights = nullptr;
+    std::byte* rows = nullptr;
+  };
   struct Flight {
-    std::byte* staging = nullptr;
+    Slot staging;
     std::byte* results = nullptr;  ///< Pinned.
     std::unique_ptr<Event> done;
     std::vector<Piece> pieces;
@@ -83,12 +89,13 @@ class Station {
   bool has_place(std::uint64_t position) const { return position >= first_cached_ && position != visitor; }
   void stage(const Piece& piece, const Upload& upload);
   void cache(const Piece& piece, const Upload& upload);
-  std::byte* cached_rows(std::uint64_t position) const;
-  void send(std::byte* target, const Piece& piece, const Upload& upload);
+  Slot slot_after(const Slot& first, std::uint64_t blocks) const;
+  Slot cached_slot(std::uint64_t position) const { return slot_after(cache_, position - first_cached_); }
+  void send(const Slot& target, const Piece& piece, const Upload& upload);
   bool is_short(const Piece& piece) const { return piece.rows * row_bytes_ < plan_.block_bytes; }
   void launch_staged();
   void launch_cached(std::vector<Piece>& pieces);
-  void launch(Flight& flight, const std::byte* rows);
+  void launch(Flight& flight, const Slot& first);
   Flight& free_flight();
   void land(Flight& flight);
 
@@ -102,7 +109,7 @@ class Station {
   std::unique_ptr<Event> uploaded_;
   Buffers buffers_;
   std::byte* results_ = nullptr;
-  std::byte* cache_ = nullptr;
+  Slot cache_;
   std::vector<std::atomic<bool>> held_;
 
   std::mutex mutex_;

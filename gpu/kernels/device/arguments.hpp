@@ -23,6 +23,7 @@ struct Rows {
   int count;
   int columns;
   int block_rows;
+  const double* weights;  ///< By row. Null if all are 1.
 };
 
 /// z = (x - centre) * scale, by column.
@@ -158,13 +159,53 @@ inline constexpr float least_posterior_power = -26;
 inline constexpr float posterior_power = 14;
 inline constexpr int parameter_power = 5;
 
+/// float16 has no room for both posteriors and weights. So tensor cores take a block's rows in up to `grades`
+/// sweeps, each for the weights within a factor of 2^grade_power.
+inline constexpr int grades = 4;
+inline constexpr int grade_power = 8;
+/// The least share of its block's greatest weight that float32 kernels take, but for 0.
+inline constexpr double least_single_share = 0x1p-50;
+
+/// A weight is 2^(power - grade * grade_power) of its block's greatest.
+struct Grade {
+  float power;
+  int grade;  ///< `grades` for a row that no sweep takes.
+};
+
+/// Finds each block's greatest weight, and raises the level of a block whose weights lie too far apart. One
+/// thread block per block.
+struct GradeWeights {
+  Rows rows;
+  int* levels;
+  double* greatest;
+  Grade* by_row;
+  int* grade_levels;  ///< Grades x blocks: split_level where that sweep has work.
+};
+
+/// Adds one grade's moments to the partials. One thread per block and sum of the stage's components.
+struct AddGrade {
+  Stage stage;  ///< With the grade's levels.
+  int grade;
+  const double* greatest;
+  int stride;  ///< Of a component's sums.
+  const double* moments;
+  Partials partials;
+};
+
+/// Every pair's score, with its stage's offset.
+struct KeptScores {
+  double* values;  ///< Blocks x components, in the model's order, x block_rows.
+  int components;
+};
+
 /// One thread block per tile of rows.
-template <class Real>
+template <class Real, class Parameters = Table<Real>>
 struct PlainScores {
   Rows rows;
-  Table<Real> table;
+  Parameters table;
   Stage stage;
   RowState state;
+  KeptScores kept;  ///< May be null.
 };
 
 /// One thread block per block and tile of components.
@@ -176,14 +217,15 @@ struct PlainMoments {
   RowState state;
   const double* units;  ///< By column: the data's units per unit of `rows`. Null for 1.
   Partials partials;
+  const double* greatest;  ///< By block: the weight that counts as 1 in `Real`. Null for 1.
 };
 
 /// Keeps each row's best components in a heap. The float64 one runs last, and sorts it. One thread block per
 /// tile of rows.
-template <class Real>
+template <class Real, class Parameters = Table<Real>>
 struct TopPosteriors {
   Rows rows;
-  Table<Real> table;
+  Parameters table;
   Stage stage;
   RowState state;
   int wanted;
@@ -191,7 +233,7 @@ struct TopPosteriors {
   std::int32_t* components;
 };
 
-/// Sums each block's scores, (best + excess) * unit. One thread block per block.
+/// Sums each block's scores, (best + excess) * unit, by their weights. One thread block per block.
 struct TotalScores {
   Rows rows;
   RowState state;  ///< `excess` may be null.
@@ -241,6 +283,8 @@ struct ListLiveRows {
   RowState state;
   const float* summits;
   LiveLists lists;
+  const Grade* by_row;  ///< Null if rows have no weights.
+  int grade;
 };
 
 /// One thread block per block and team.
@@ -255,6 +299,88 @@ struct TensorMoments {
   const double* centre;
   const double* units;
   Partials partials;
+};
+
+// Full and tied covariances
+
+/// Rows of a triangular matrix that a thread multiplies at a time.
+inline constexpr int band_size = 8;
+
+/// One column of a band. A lower-triangular matrix is its bands in turn, each up to the end of its diagonal
+/// square. Zeros pad the columns to a multiple of band_size.
+template <class Real>
+struct alignas(16) Slice {
+  Real at[band_size];
+};
+
+/// Components with full covariances: score = constant - |factor (z - mean)|^2.
+template <class Real>
+struct FullTable {
+  const Slice<Real>* means;
+  const Slice<Real>* factors;
+  const Real* constants;
+  const Real* turned;  ///< The rows, from TurnRows.
+};
+
+/// Writes each tile of rows column by column, padded like a Slice. One thread block per tile.
+template <class Real>
+struct TurnRows {
+  Rows rows;
+  Stage stage;  ///< Blocks in which it scores nothing are left out.
+  Real* out;
+};
+
+/// Columns of the matrix of moments that a thread block takes, in each direction.
+inline constexpr int patch_size = 64;
+
+/// Moments::cross is the lower triangle of sum g v v', with v = (1, z - mean). One thread block per block,
+/// component and patch of that triangle.
+template <class Real>
+struct CrossMoments {
+  Rows rows;
+  FullTable<Real> table;
+  Stage stage;
+  RowState state;
+  KeptScores kept;
+  const double* units;  ///< This and `greatest`: as in PlainMoments.
+  Partials partials;
+  const double* greatest;
+};
+
+/// Writes factor (x - centre) in float64, from the rows of TurnRows. One thread block per tile.
+struct WhitenRows {
+  Rows rows;
+  const double* turned;
+  const Slice<double>* centre;
+  const Slice<double>* factor;
+  double* out;
+};
+
+/// Replaces the kept scores by weighted posteriors g, and writes each row's sum of g (x - mean) in float64.
+/// One thread block per tile of rows.
+struct Residuals {
+  Rows rows;
+  RowState state;
+  KeptScores kept;
+  bool pruned;  ///< Whether small posteriors are dropped.
+  const double* means;
+  double* out;
+};
+
+/// Moments::first, in float64, from those posteriors. One warp per block and component.
+struct FirstMoments {
+  Rows rows;
+  KeptScores posteriors;
+  const double* means;
+  Partials partials;
+};
+
+/// The triangle of algorithms::MixtureLayout. One thread block per block and patch.
+struct PooledMoments {
+  Rows rows;
+  const double* residuals;
+  const double* centre;
+  Partials partials;  ///< From where the triangle begins.
 };
 
 // k-means
@@ -362,10 +488,17 @@ struct List {
   }
 };
 
-using PlainKernels = List<Fold, Align, ColumnSums, ResetLevels, FrameRows, SplitRows<4>, SplitRows<8>,
+using BasicKernels = List<Fold, Align, ColumnSums, ResetLevels, FrameRows, SplitRows<4>, SplitRows<8>,
                           PlainScores<float>, PlainScores<double>, PlainMoments<float>, PlainMoments<double>,
                           TopPosteriors<float>, TopPosteriors<double>, TotalScores, ListLiveRows,
-                          PlainNearest<float>, PlainNearest<double>, SettleNearest, GroupRows, ClusterSums>;
+                          PlainNearest<float>, PlainNearest<double>, SettleNearest, GroupRows, ClusterSums,
+                          GradeWeights, AddGrade, WhitenRows, Residuals, FirstMoments, PooledMoments>;
+
+template <class Real>
+using FullKernels = List<TurnRows<Real>, PlainScores<Real, FullTable<Real>>, CrossMoments<Real>,
+                         TopPosteriors<Real, FullTable<Real>>>;
+
+using PlainKernels = decltype(BasicKernels{} + FullKernels<float>{} + FullKernels<double>{});
 
 template <Tier tier>
 using TensorKernels =

@@ -182,6 +182,14 @@ struct Kernel<GroupRows> : UsualKernel {
 
 template <>
 struct Kernel<ClusterSums> : UsualKernel {
+  static MIXTIDE_DEVICE double weight_of(const ClusterSums& a, const Segment& segment, int first_row) {
+    if (a.rows.weights == nullptr) return segment.end - segment.begin;
+    double total = 0;
+    for (int i = segment.begin; i < segment.end; ++i)
+      total += a.rows.weights[first_row + a.groups.order[first_row + i]];
+    return total;
+  }
+
   static MIXTIDE_DEVICE void run(const ClusterSums& a, Shared& /*shared*/) {
     const int columns = a.rows.columns;
     const int width = a.orders > 0 ? columns : 1;
@@ -195,16 +203,18 @@ struct Kernel<ClusterSums> : UsualKernel {
     if (segment.begin == segment.end) return;
 
     double* sums = partials_of(a.partials, block) + cell(slot, 1 + a.orders * columns, 1);
-    if (column == 0) sums[0] = segment.end - segment.begin;
-    if (a.orders == 0) return;
     const int first_row = block * a.rows.block_rows;
+    if (column == 0) sums[0] = weight_of(a, segment, first_row);
+    if (a.orders == 0) return;
     const double centre = a.centres[cell(segment.cluster, columns, column)];
     double first = 0;
     double second = 0;
     for (int i = segment.begin; i < segment.end; ++i) {
-      const double difference = value_at(a.rows, first_row + a.groups.order[first_row + i], column) - centre;
-      first += difference;
-      second = std::fma(difference, difference, second);
+      const int row = first_row + a.groups.order[first_row + i];
+      const double difference = value_at(a.rows, row, column) - centre;
+      const double weighted = a.rows.weights != nullptr ? a.rows.weights[row] * difference : difference;
+      first += weighted;
+      second = std::fma(weighted, difference, second);
     }
     sums[1 + column] = first;
     if (a.orders > 1) sums[1 + columns + column] = second;

@@ -75,6 +75,10 @@ MIXTIDE_DEVICE Real value_at(const Rows& rows, int row, int column) {
   return static_cast<const float*>(rows.data)[at];
 }
 
+MIXTIDE_DEVICE double weight_at(const Rows& rows, int row) {
+  return rows.weights != nullptr ? rows.weights[row] : 1;
+}
+
 MIXTIDE_DEVICE int rows_in_block(const Rows& rows, int block) {
   return lesser(rows.block_rows, rows.count - block * rows.block_rows);
 }

@@ -1,7 +1,9 @@
 #pragma once
 
+#include "full_tile.hpp"
 #include "plain_tile.hpp"
 #include "tallies.hpp"
+#include "weights.hpp"
 
 /// The E-step and prediction for any card and shape.
 namespace mixtide::gpu::kernels {
@@ -18,18 +20,45 @@ struct Normaliser {
     return {best, static_cast<Real>(state.excess[row])};
   }
   MIXTIDE_DEVICE Real operator()(Real score) const { return lesser<Real>(score - best, 0) - excess; }
+
+  /// 0 for one that is dropped.
+  MIXTIDE_DEVICE Real posterior(Real score) const {
+    const Real power = (*this)(score);
+    return sizeof(Real) == 8 || power >= least_posterior_power ? power_of_two(power) : 0;
+  }
 };
 
-template <class Real>
-struct Kernel<PlainScores<Real>> : UsualKernel {
-  using Tile = PlainTile<Real>;
-  static constexpr int residents = 8 / sizeof(Real);
+MIXTIDE_DEVICE double* kept_scores(const KeptScores& kept, const Rows& rows, int block, int component) {
+  return kept.values + cell(block * kept.components + component, rows.block_rows, 0);
+}
+
+template <class Real, class Parameters>
+using TileFor = std::conditional_t<std::is_same_v<Parameters, Table<Real>>, PlainTile<Real>, FullTile<Real>>;
+
+template <class Real, class Parameters>
+struct Kernel<PlainScores<Real, Parameters>> : UsualKernel {
+  using Tile = TileFor<Real, Parameters>;
+  static constexpr int residents = Tile::residents;
   struct Shared {
     typename Tile::Shared tile;
     Likelihood<Real> found[Tile::sharers][tile_size];
   };
 
-  static MIXTIDE_DEVICE void run(const PlainScores<Real>& a, Shared& shared) {
+  static MIXTIDE_DEVICE void keep(const PlainScores<Real, Parameters>& a, const RowTile& tile, int first,
+                                  const Real (&scores)[Tile::span][Tile::span]) {
+    MIXTIDE_UNROLL
+    for (int j = 0; j < Tile::span; ++j) {
+      if (first + Tile::component(j) >= a.stage.end) continue;
+      double* kept = kept_scores(a.kept, a.rows, tile.block, a.stage.components[first + Tile::component(j)]) +
+                     tile.first % a.rows.block_rows;
+      MIXTIDE_UNROLL
+      for (int i = 0; i < Tile::span; ++i) {
+        if (Tile::row(i) < tile.count) kept[Tile::row(i)] = scores[i][j] + a.stage.offset;
+      }
+    }
+  }
+
+  static MIXTIDE_DEVICE void run(const PlainScores<Real, Parameters>& a, Shared& shared) {
     const RowTile tile = row_tile(a.rows, grid_index());
     const int begin = stage_begin(a.stage, tile.block);
     if (tile.count <= 0 || begin == a.stage.end) return;
@@ -41,6 +70,7 @@ struct Kernel<PlainScores<Real>> : UsualKernel {
       Real scores[Tile::span][Tile::span];
       Tile::template score<true>(shared.tile, a.rows, tile, a.table, first, a.stage.end, scores);
       if (first + Tile::component(0) >= a.stage.end) continue;
+      if (a.kept.values != nullptr) keep(a, tile, first, scores);
       MIXTIDE_UNROLL
       for (int i = 0; i < Tile::span; ++i) {
         found[i].see(scores[i], true, [&](int j) { return first + Tile::component(j); });
@@ -52,7 +82,7 @@ struct Kernel<PlainScores<Real>> : UsualKernel {
     const int row = thread_index();
     if (row >= tile.count) return;
     Likelihood<Real> all = shared.found[0][row];
-    for (int other = 1; other < Tile::sharers && begin + other * Tile::span < a.stage.end; ++other) {
+    for (int other = 1; other < Tile::sharers && begin + Tile::component(0, other) < a.stage.end; ++other) {
       all.merge(shared.found[other][row]);
     }
     record(a.state, a.stage, begin == 0, tile.first + row, all);
@@ -82,6 +112,7 @@ struct Kernel<PlainMoments<Real>> : UsualKernel {
     const std::uint32_t live[2] = {ballot(posteriors[lane] > 0), ballot(posteriors[warp_size + lane] > 0)};
     if ((live[0] | live[1]) == 0) return;
     double* sums = sums_of(a, tile.block, component);
+    const double greatest = unit_weight(a.greatest, tile.block);
     for (int column = lane; column < columns; column += warp_size) {
       const Real mean = a.table.means[cell(component, columns, column)];
       const double unit = a.units != nullptr ? a.units[column] : 1;
@@ -100,9 +131,9 @@ struct Kernel<PlainMoments<Real>> : UsualKernel {
           second = std::fma(weighted, difference, second);
         }
       }
-      if (column == 0) sums[0] = before[0] + count;
-      sums[1 + column] = std::fma(static_cast<double>(first), unit, before[1]);
-      sums[1 + columns + column] = std::fma(second * unit, unit, before[2]);
+      if (column == 0) sums[0] = std::fma(static_cast<double>(count), greatest, before[0]);
+      sums[1 + column] = std::fma(static_cast<double>(first), unit * greatest, before[1]);
+      sums[1 + columns + column] = std::fma(second * unit, unit * greatest, before[2]);
     }
   }
 
@@ -130,13 +161,13 @@ struct Kernel<PlainMoments<Real>> : UsualKernel {
         MIXTIDE_UNROLL
         for (int i = 0; i < Tile::span; ++i) {
           const int row = Tile::row(i);
-          const auto normalise =
-              Normaliser<Real>::of(a.state, a.stage, tile.first + lesser(row, tile.count - 1));
+          const int real_row = tile.first + lesser(row, tile.count - 1);
+          const auto normalise = Normaliser<Real>::of(a.state, a.stage, real_row);
+          const Real share = share_at<Real>(a.rows, a.greatest, block, real_row);
           MIXTIDE_UNROLL
           for (int j = 0; j < Tile::span; ++j) {
-            const Real power = normalise(scores[i][j]);
-            const bool kept = row < tile.count && (sizeof(Real) == 8 || power >= least_posterior_power);
-            shared.posteriors[Tile::component(j)][row] = kept ? power_of_two(power) : 0;
+            shared.posteriors[Tile::component(j)][row] =
+                row < tile.count ? normalise.posterior(scores[i][j]) * share : 0;
           }
         }
       }
@@ -178,17 +209,17 @@ struct Heap {
   }
 };
 
-template <class Real>
-struct Kernel<TopPosteriors<Real>> : UsualKernel {
-  using Tile = PlainTile<Real>;
-  static constexpr int residents = 8 / sizeof(Real);
+template <class Real, class Parameters>
+struct Kernel<TopPosteriors<Real, Parameters>> : UsualKernel {
+  using Tile = TileFor<Real, Parameters>;
+  static constexpr int residents = Tile::residents;
   struct Shared {
     typename Tile::Shared tile;
     Real scores[tile_size][tile_size];  ///< By component, then row.
     int components[tile_size];
   };
 
-  static MIXTIDE_DEVICE void run(const TopPosteriors<Real>& a, Shared& shared) {
+  static MIXTIDE_DEVICE void run(const TopPosteriors<Real, Parameters>& a, Shared& shared) {
     const RowTile tile = row_tile(a.rows, grid_index());
     if (tile.count <= 0) return;
     const int begin = stage_begin(a.stage, tile.block);

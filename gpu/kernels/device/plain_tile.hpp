@@ -14,6 +14,7 @@ class PlainTile {
   static constexpr int span = 4;
   /// Threads that share a row.
   static constexpr int sharers = tile_size / span;
+  static constexpr int residents = 8 / sizeof(Real);
 
   struct alignas(16) Four {
     Real at[span];
@@ -28,7 +29,7 @@ class PlainTile {
   static MIXTIDE_DEVICE int sharer() { return thread_index() / sharers; }
   /// This thread's rows and components, within the tile.
   static MIXTIDE_DEVICE int row(int i) { return thread_index() % sharers * span + i; }
-  static MIXTIDE_DEVICE int component(int j) { return sharer() * span + j; }
+  static MIXTIDE_DEVICE int component(int j, int of = sharer()) { return of * span + j; }
 
   /// Collective. Components from `end` on score minus infinity.
   template <bool Gains>

@@ -103,7 +103,7 @@ template <>
 struct Kernel<ColumnSums> : UsualKernel {
   static constexpr int warps = threads / warp_size;
   struct Shared {
-    double found[4][warps][warp_size];
+    double found[5][warps][warp_size];
   };
 
   /// Unsigned, in the order of the values, and never 0.
@@ -121,6 +121,7 @@ struct Kernel<ColumnSums> : UsualKernel {
     const int column = grid_index() % strips * warp_size + lane;
     const int count = rows_in_block(a.rows, block);
 
+    double total = 0;
     double first = 0;
     double second = 0;
     double greatest = -infinity;
@@ -129,8 +130,12 @@ struct Kernel<ColumnSums> : UsualKernel {
       const double origin = a.origin[column];
       for (int row = warp; row < count; row += warps) {
         const double value = value_at(a.rows, block * a.rows.block_rows + row, column);
-        first += value - origin;
-        second = std::fma(value - origin, value - origin, second);
+        const double weight = weight_at(a.rows, block * a.rows.block_rows + row);
+        if (weight == 0) continue;
+        const double weighted = weight * (value - origin);
+        total += weight;
+        first += weighted;
+        second = std::fma(weighted, value - origin, second);
         greatest = std::fmax(greatest, value);
         least = std::fmin(least, value);
       }
@@ -139,6 +144,7 @@ struct Kernel<ColumnSums> : UsualKernel {
     shared.found[1][warp][lane] = second;
     shared.found[2][warp][lane] = greatest;
     shared.found[3][warp][lane] = least;
+    shared.found[4][warp][lane] = total;
     barrier();
     if (warp > 0 || column >= columns) return;
     for (int other = 1; other < warps; ++other) {
@@ -146,11 +152,12 @@ struct Kernel<ColumnSums> : UsualKernel {
       second += shared.found[1][other][lane];
       greatest = std::fmax(greatest, shared.found[2][other][lane]);
       least = std::fmin(least, shared.found[3][other][lane]);
+      total += shared.found[4][other][lane];
     }
     double* sums = partials_of(a.partials, block);
     if (column == 0) {
       sums[0] = 0;
-      sums[1] = count;
+      sums[1] = total;
     }
     sums[2 + column] = first;
     sums[2 + columns + column] = second;
@@ -174,7 +181,8 @@ struct Kernel<TotalScores> : UsualKernel {
       const double score =
           (a.state.best[row] + (a.state.excess != nullptr ? a.state.excess[row] : 0)) * a.unit;
       if (a.scores != nullptr) a.scores[row] = score;
-      total += score;
+      const double weight = weight_at(a.rows, row);
+      total += weight > 0 ? weight * score : 0;
     }
     total = sum_lanes<warp_size>(total);
     if (thread_index() % warp_size == 0) shared.totals[thread_index() / warp_size] = total;

@@ -116,6 +116,14 @@ struct Kernel<ListLiveRows> : UsualKernel {
         summits[i] = std::fmax(summits[i], a.summits[cell(block * tiles + tile, a.rows.block_rows, row)]);
       }
     }
+    if (a.by_row != nullptr) {
+      MIXTIDE_UNROLL
+      for (int i = 0; i < share; ++i) {
+        const Grade weight =
+            a.by_row[block * a.rows.block_rows + lesser(first_row + i * warp_size, count - 1)];
+        lift[i] = weight.grade == a.grade ? lift[i] + weight.power : -infinity;
+      }
+    }
     std::uint32_t live[share];
     int found = 0;
     MIXTIDE_UNROLL

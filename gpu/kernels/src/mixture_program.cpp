@@ -11,31 +11,33 @@ using algorithms::SumLayout;
 using namespace kernels;
 
 struct MixtureScratch {
-  MixtureScratch(const void* base, const Target& target, const SumLayout& sums, std::size_t blocks) {
+  MixtureScratch(const void* base, const Target& target, const SumLayout& sums, std::size_t count) {
     const algorithms::Workload& workload = target.workload;
-    const std::size_t rows = blocks * workload.block_rows;
+    const std::size_t rows = count * workload.block_rows;
     Carver carver(base);
-    levels = carver.take<int>(blocks);
+    blocks = {carver, workload, sums.moments, count};
     state = {carver.take<double>(rows), carver.take<double>(rows)};
     framed = carver.take<float>(lowest_mixture_level(target) <= single_level ? rows * workload.columns : 0);
     tiles =
-        carver.take<std::byte>(blocks * tiles_for(workload.block_rows) * mixture_shape(target).tile_bytes());
+        carver.take<std::byte>(count * tiles_for(workload.block_rows) * mixture_shape(target).tile_bytes());
     const bool listed = sums.moments != Moments::none && mixture_shape(target).steps > 0;
     const std::size_t component_tiles = listed ? tiles_for(sums.components) : 0;
-    const std::size_t teams = blocks * divide_up(component_tiles, team_tiles);
+    const std::size_t teams = count * divide_up(component_tiles, team_tiles);
     summits = carver.take<float>(rows * component_tiles);
     lists = {carver.take<LiveTile>(teams * tiles_for(workload.block_rows)), carver.take<int>(teams)};
-    partials = {carver.take<double>(blocks * sums.size()), sums.size()};
+    partials = {carver.take<double>(count * sums.size()), sums.size()};
+    graded = carver.take<double>(listed && workload.weighted ? count * sums.size() : 0);
     bytes = carver.bytes();
   }
 
-  int* levels;
+  BlockLevels blocks;
   RowState state{};
   float* framed;
   std::byte* tiles;
   float* summits;
   LiveLists lists{};
   Partials partials{};
+  double* graded;  ///< The moments of one grade of weights, laid out like the partials.
   std::size_t bytes;
 };
 
@@ -58,20 +60,20 @@ class Sweeps {
   void prepare_rows(bool all_framed) const {
     const FrameView frame{tables_.centre, tables_.scale};
     const Level lowest = shape_.steps > 0 ? split_level : has_singles() ? single_level : double_level;
-    launch(launcher_, grid_for(work_.blocks),
-           ResetLevels{scratch_.levels, static_cast<int>(work_.blocks), lowest});
+    scratch_.blocks.reset(launcher_, work_, lowest);
     shape_.visit([&](auto steps) {
       launch(launcher_, work_.tiles,
-             SplitRows<steps>{work_.rows, frame, tiles_at<steps>(scratch_.tiles), 1, scratch_.levels});
+             SplitRows<steps>{work_.rows, frame, tiles_at<steps>(scratch_.tiles), 1, scratch_.blocks.levels});
     });
+    scratch_.blocks.grade_weights(launcher_, work_);
     if (!has_singles()) return;
     all_framed |= mixture_.ends[single_level] > mixture_.ends[split_level];
     launch(launcher_, work_.tiles,
-           FrameRows{work_.rows, frame, scratch_.framed, scratch_.levels,
+           FrameRows{work_.rows, frame, scratch_.framed, scratch_.blocks.levels,
                      all_framed ? split_level : single_level});
   }
 
-  void score(double* scores) const {
+  void score(double* scores, const Partials& totals, const KeptScores& kept) const {
     shape_.visit(tier_, [&](auto tier, auto steps) {
       using Scores = TensorScores<tier, steps>;
       launch(launcher_, work_.blocks * divide_up(work_.tiles_per_block, Scores::groups),
@@ -79,27 +81,24 @@ class Sweeps {
                     stage(split_level), state_, scratch_.summits});
     });
     if (has_singles()) {
-      launch(launcher_, work_.tiles, PlainScores<float>{framed(), singles(), stage(single_level), state_});
+      launch(launcher_, work_.tiles,
+             PlainScores<float>{framed(), singles(), stage(single_level), state_, kept});
     }
-    launch(launcher_, work_.tiles, PlainScores<double>{work_.rows, doubles(), stage(double_level), state_});
-    launch(launcher_, work_.blocks,
-           TotalScores{work_.rows, state_, std::numbers::ln2, scratch_.partials, scores});
+    launch(launcher_, work_.tiles,
+           PlainScores<double>{work_.rows, doubles(), stage(double_level), state_, kept});
+    launch(launcher_, work_.blocks, TotalScores{work_.rows, state_, std::numbers::ln2, totals, scores});
   }
 
   void take_moments() const {
-    shape_.visit(tier_, [&](auto tier, auto steps) {
-      const std::size_t teams = work_.blocks * divide_up(tiles_for(mixture_.ends[split_level]), team_tiles);
-      launch(launcher_, teams,
-             ListLiveRows{work_.rows, stage(split_level), state_, scratch_.summits, scratch_.lists});
-      launch(launcher_, teams,
-             TensorMoments<tier, steps>{work_.rows, scratch_.lists, tiles_at<steps>(scratch_.tiles),
-                                        tiles_at<steps>(tables_.tiles), stage(split_level), tables_.means,
-                                        tables_.centre, tables_.units, scratch_.partials});
-    });
+    if (scratch_.graded == nullptr) {
+      take_split_moments(stage(split_level), 0, scratch_.partials);
+    } else if (shape_.steps > 0) {
+      for (int grade = 0; grade < grades; ++grade) add_grade(grade);
+    }
     if (has_singles()) {
       launch(launcher_, work_.blocks * tiles_for(mixture_.ends[single_level]),
              PlainMoments<float>{framed(), singles(), stage(single_level), state_, tables_.units,
-                                 scratch_.partials});
+                                 scratch_.partials, scratch_.blocks.greatest});
     }
     launch(
         launcher_, work_.blocks * tiles_for(mixture_.ends[double_level]),
@@ -119,25 +118,39 @@ class Sweeps {
                                  out.posterior_components});
   }
 
-  void finish(const Program& program, void* accumulator) const {
-    fold(launcher_, program, accumulator, scratch_.partials, work_.blocks);
-  }
+  const RowState& state() const { return state_; }
+  const Partials& partials() const { return scratch_.partials; }
 
  private:
-  bool has_singles() const { return mixture_.ends[single_level] > 0; }
+  void take_split_moments(const Stage& of, int grade, const Partials& partials) const {
+    shape_.visit(tier_, [&](auto tier, auto steps) {
+      const std::size_t teams = work_.blocks * divide_up(tiles_for(of.end), team_tiles);
+      launch(launcher_, teams,
+             ListLiveRows{work_.rows, of, state_, scratch_.summits, scratch_.lists, scratch_.blocks.by_row,
+                          grade});
+      launch(launcher_, teams,
+             TensorMoments<tier, steps>{work_.rows, scratch_.lists, tiles_at<steps>(scratch_.tiles),
+                                        tiles_at<steps>(tables_.tiles), of, tables_.means, tables_.centre,
+                                        tables_.units, partials});
+    });
+  }
+
+  void add_grade(int grade) const {
+    Stage of = stage(split_level);
+    of.levels = scratch_.blocks.grade_levels + grade * work_.blocks;
+    take_split_moments(of, grade, {scratch_.graded, scratch_.partials.stride});
+    const int stride = 1 + 2 * work_.rows.columns;
+    launch(launcher_, work_.blocks * grid_for(static_cast<std::size_t>(of.end) * stride),
+           AddGrade{of, grade, scratch_.blocks.greatest, stride, scratch_.graded, scratch_.partials});
+  }
+
+  bool has_singles() const { return mixture_.has_singles(); }
   Rows framed() const { return work_.framed(scratch_.framed); }
   Table<float> singles() const {
     return {tables_.single_means, tables_.single_gains, tables_.single_constants};
   }
   Table<double> doubles() const { return {tables_.means, tables_.gains, tables_.constants}; }
-  Stage stage(Level level) const {
-    return {.levels = scratch_.levels,
-            .level = level,
-            .begin = level == split_level ? 0 : mixture_.ends[level - 1],
-            .end = mixture_.ends[level],
-            .components = tables_.components,
-            .offset = level == double_level ? 0 : mixture_.offset};
-  }
+  Stage stage(Level level) const { return mixture_.stage(level, scratch_.blocks.levels, tables_.components); }
 
   Launcher& launcher_;
   Tier tier_;
@@ -151,13 +164,11 @@ class Sweeps {
 
 class MixtureProgram final : public Program {
  public:
-  /// `posteriors` is empty for a program without results by row.
-  MixtureProgram(const Target& target, const GmmModel& model, Moments moments,
-                 std::span<const std::uint32_t> careful, std::optional<int> posteriors)
+  MixtureProgram(const Target& target, const GmmModel& model, const MixtureTask& task)
       : target_(target),
-        sums_{model.weights.size(), model.means.columns, moments},
-        posteriors_(posteriors),
-        mixture_(pack_mixture(target, model, moments, careful)) {}
+        sums_{model.weights.size(), model.means.columns, task.moments},
+        posteriors_(task.posteriors),
+        mixture_(pack_mixture(target, model, task.moments, task.careful)) {}
 
   std::span<const std::byte> parameters() const override { return mixture_.parameters; }
   SumLayout sums() const override { return sums_; }
@@ -167,10 +178,10 @@ class MixtureProgram final : public Program {
     const int wanted = posteriors_.value_or(0);
     const Sweeps sweeps(launcher, target_, mixture_, sums_, buffers, batch, outputs.assignments);
     sweeps.prepare_rows(wanted > 0);
-    sweeps.score(outputs.scores);
+    sweeps.score(outputs.scores, sweeps.partials(), {});
     if (sums_.moments != Moments::none) sweeps.take_moments();
     if (wanted > 0) sweeps.rank_posteriors(wanted, outputs);
-    sweeps.finish(*this, buffers.accumulator);
+    fold(launcher, *this, buffers.accumulator, sweeps.partials(), Work(target_, batch).blocks);
   }
 
  private:
@@ -191,15 +202,23 @@ Footprint mixture_footprint(const Target& target, std::size_t blocks) {
                          .bytes};
 }
 
-std::unique_ptr<Program> mixture_sums_program(const Target& target, const GmmModel& model, Moments moments,
-                                              std::span<const std::uint32_t> careful) {
-  return std::make_unique<MixtureProgram>(target, model, moments, careful, std::nullopt);
+std::unique_ptr<Program> diagonal_program(const Target& target, const GmmModel& model,
+                                          const MixtureTask& task) {
+  return std::make_unique<MixtureProgram>(target, model, task);
 }
 
-std::unique_ptr<Program> mixture_scores_program(const Target& target, const GmmModel& model,
-                                                std::size_t posteriors) {
-  return std::make_unique<MixtureProgram>(target, model, Moments::none, std::span<const std::uint32_t>{},
-                                          static_cast<int>(posteriors));
+RowState score_rows(Launcher& launcher, const Target& target, const PackedMixture& mixture,
+                    const Buffers& buffers, const Batch& batch, const Scoring& scoring) {
+  const SumLayout sums{static_cast<std::size_t>(mixture.ends[double_level]), target.workload.columns};
+  const Sweeps sweeps(launcher, target, mixture, sums, buffers, batch, scoring.outputs.assignments);
+  sweeps.prepare_rows(scoring.posteriors > 0);
+  sweeps.score(scoring.outputs.scores, scoring.partials, scoring.kept);
+  if (scoring.posteriors > 0) sweeps.rank_posteriors(scoring.posteriors, scoring.outputs);
+  return sweeps.state();
+}
+
+std::size_t scoring_scratch(const Target& target, std::size_t blocks) {
+  return MixtureScratch(nullptr, target, {}, blocks).bytes;
 }
 
 }  // namespace mixtide::gpu

@@ -18,9 +18,6 @@ constexpr double half_log2e = std::numbers::log2e / 2;
 /// the rounding error of its variance, and the sum over the columns that of the score.
 constexpr double split_column_limit = 400;
 constexpr double split_total_limit = 2'000;
-/// The plain kernel subtracts first, so its errors grow only with the roots of these.
-constexpr double single_column_limit = 40'000;
-constexpr double single_total_limit = 1e6;
 
 Level level_of(const GmmModel& model, const algorithms::Frame& frame, std::size_t k) {
   bool split = true;
@@ -61,16 +58,6 @@ void form_teams(std::span<int> members, const Matrix& means, const algorithms::F
   const std::size_t half = divide_up(members.size(), team) / 2 * team;
   form_teams(members.first(half), means, frame);
   form_teams(members.subspan(half), means, frame);
-}
-
-/// The median of the finite values; 0 if there are none.
-double typical(std::span<const double> values) {
-  std::vector<double> finite;
-  std::ranges::copy_if(values, std::back_inserter(finite), [](double value) { return std::isfinite(value); });
-  if (finite.empty()) return 0;
-  const auto middle = finite.begin() + static_cast<std::ptrdiff_t>(finite.size() / 2);
-  std::ranges::nth_element(finite, middle);
-  return *middle;
 }
 
 double framed_mean(const MixtureTables& tables, std::size_t at, std::size_t d) {
@@ -158,13 +145,7 @@ PackedMixture pack_mixture(const Target& target, const GmmModel& model, algorith
     levels[k] = std::max(level_of(model, frame, k), lowest_mixture_level(target));
   for (const std::uint32_t k : careful) levels[k] = double_level;
 
-  int placed = 0;
-  for (const Level level : {split_level, single_level, double_level}) {
-    for (std::size_t k = 0; k < count; ++k) {
-      if (levels[k] == level) tables.components[placed++] = static_cast<int>(k);
-    }
-    packed.ends[level] = placed;
-  }
+  packed.order(levels, tables.components);
   if (moments != algorithms::Moments::none) {
     form_teams(std::span(tables.components, packed.ends[split_level]), model.means, frame);
   }
@@ -179,10 +160,8 @@ PackedMixture pack_mixture(const Target& target, const GmmModel& model, algorith
     }
   }
 
-  const auto singles = static_cast<std::size_t>(packed.ends[single_level]);
-  // A whole number, so that adding it to a float32 score in float64 can be undone.
-  packed.offset = std::round(typical({tables.constants, singles}));
-  pack_singles(tables, singles, columns, packed.offset);
+  packed.choose_offset(tables.constants);
+  pack_singles(tables, packed.ends[single_level], columns, packed.offset);
   mixture_shape(target).visit(
       [&](auto steps) { pack_split<steps>(tables, packed.ends[split_level], columns, packed.offset); });
   return packed;

@@ -1,9 +1,6 @@
 #pragma once
 
-#include <array>
-#include <vector>
-
-#include "planning.hpp"
+#include "levels.hpp"
 #include "split.hpp"
 
 namespace mixtide::gpu {
@@ -31,14 +28,20 @@ struct MixtureTables {
   std::size_t bytes;
 };
 
-struct PackedMixture {
-  std::vector<std::byte> parameters;  ///< MixtureTables.
-  std::array<int, 3> ends{};          ///< By level: how many components are at it or below.
-  double offset = 0;                  ///< Taken off the constants below float64, to keep scores small.
-};
-
 /// Without moments, the components of a level keep the model's order, so that the lowest of equals wins.
 PackedMixture pack_mixture(const Target& target, const GmmModel& model, algorithms::Moments moments,
                            std::span<const std::uint32_t> careful);
+
+/// The first sweep of a diagonal mixture, as a part of another program. Scores are kept only without tensor
+/// cores.
+struct Scoring {
+  RowOutputs outputs;
+  int posteriors = 0;
+  kernels::KeptScores kept;
+  kernels::Partials partials;  ///< Gets each block's score.
+};
+kernels::RowState score_rows(Launcher& launcher, const Target& target, const PackedMixture& mixture,
+                             const Buffers& buffers, const Batch& batch, const Scoring& scoring);
+std::size_t scoring_scratch(const Target& target, std::size_t blocks);
 
 }  // namespace mixtide::gpu

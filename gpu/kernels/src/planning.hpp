@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <memory>
+#include <optional>
 #include <span>
 
 #include <mixtide/gpu/program.hpp>
@@ -50,7 +52,7 @@ struct Work {
 
   /// The same rows, as FrameRows wrote them.
   kernels::Rows framed(const float* values) const {
-    return {values, false, rows.count, rows.columns, rows.block_rows};
+    return {values, false, rows.count, rows.columns, rows.block_rows, rows.weights};
   }
 
   kernels::Rows rows;
@@ -69,5 +71,19 @@ void fold(Launcher& launcher, const Program& program, void* accumulator, const k
 Footprint column_footprint(const Target& target, std::size_t blocks);
 Footprint cluster_footprint(const Target& target, std::size_t blocks);
 Footprint mixture_footprint(const Target& target, std::size_t blocks);
+Footprint full_footprint(const Target& target, std::size_t blocks);
+Footprint tied_footprint(const Target& target, std::size_t blocks);
+
+/// What is asked of a mixture.
+struct MixtureTask {
+  algorithms::Moments moments = algorithms::Moments::none;
+  std::span<const std::uint32_t> careful = {};
+  std::optional<int> posteriors = {};  ///< Empty for a program without results by row.
+};
+
+std::unique_ptr<Program> diagonal_program(const Target& target, const GmmModel& model,
+                                          const MixtureTask& task);
+std::unique_ptr<Program> full_program(const Target& target, const GmmModel& model, const MixtureTask& task);
+std::unique_ptr<Program> tied_program(const Target& target, const GmmModel& model, const MixtureTask& task);
 
 }  // namespace mixtide::gpu

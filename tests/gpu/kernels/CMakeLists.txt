@@ -1,6 +1,7 @@
 # Every test runs in the emulator, and again on the first card if there is one.
 mixtide_add_tests(gpu_kernel_tests LABEL unit
-  SOURCES card_backend.cpp checks.cpp cluster_test.cpp fault_test.cpp mixture_test.cpp rig.cpp sums_test.cpp
+  SOURCES card_backend.cpp checks.cpp cluster_test.cpp covariance_test.cpp fault_test.cpp forms.cpp
+    mixture_test.cpp rig.cpp sums_test.cpp weights_test.cpp
   LIBRARIES mixtide_gpu_emulator mixtide_gpu_programs mixtide_test_arrays)
 
 if(MIXTIDE_CUDA)

@@ -38,6 +38,22 @@ TEST_P(Clusters, MatchesOnTheWidestRows) {
   expect_nearest({.rows = 20, .columns = 4096, .components = 3, .separation = 0.01});
 }
 
+TEST_P(Clusters, MatchesAtTheSizesOfEmbeddings) {
+  const bool card = GetParam().card;
+  expect_nearest(
+      {.rows = card ? 600U : 4U, .columns = 1024, .components = card ? 4100U : 3U, .separation = 0.1}, 512);
+  if (!card && GetParam().tier != Tier::plain) return;
+  // Fewer rows than clusters, whose numbers take more than 16 bits with a sign.
+  const auto made =
+      make_blobs({.rows = card ? 3000U : 8U, .columns = card ? 128U : 1U, .components = 65'536});
+  const Target target = target_for(made.rows, 65'536, card ? 4096 : 8);
+  const auto program = cluster_sums_program(target, made.start.means, Moments::first);
+  const oracle::Pass sums = sums_of(*program, run_pass(*backend, target, *program, made.rows));
+  const oracle::Pass truth = oracle::assign(made.rows, made.start.means);
+  EXPECT_TRUE(sums.count == truth.count);
+  EXPECT_LT(worst_difference(sums.first.values, truth.first.values), 1e-12);
+}
+
 TEST_P(Clusters, MatchesOnSpeechWhoseRowsAreTheCentres) {
   MIXTIDE_NEEDS_REFERENCE_DATA();
   const bool card = GetParam().card;

@@ -4,10 +4,10 @@
 #include <functional>
 #include <stdexcept>
 
-#include "checks.hpp"
 #include "device/primitives.hpp"
 #include "emulated_backend.hpp"
 #include "emulator/machine.hpp"
+#include "forms.hpp"
 #include "src/split.hpp"
 
 namespace mixtide::gpu::testing {
@@ -66,6 +66,49 @@ TEST_P(Faults, AreCaught) {
 }
 
 INSTANTIATE_TEST_SUITE_P(Gpu, Faults, ::testing::Values(Tier::plain, Tier::mma, Tier::wgmma));
+
+/// The same, for weights and the other covariance types.
+std::vector<Result> run_forms(const emulator::Options& options) {
+  const auto many = make_blobs({.rows = 70, .columns = 2, .components = 66});
+  const auto few = make_blobs({.rows = 70, .columns = 40, .components = 1});
+  std::vector<double> weights(70, 1);
+  weights[40] = 1000;
+  EmulatedBackend backend(options);
+  std::vector<Result> results;
+  const auto run = [&](const auto& made, Covariance form, std::size_t posteriors) {
+    const Target target{{made.rows.columns, 70, 0, 0, 66, posteriors, Precision::float32, form, true}};
+    const GmmModel model = in_form(made.start, form);
+    const auto program = posteriors > 0
+                             ? mixture_scores_program(target, model, posteriors)
+                             : mixture_sums_program(target, model, algorithms::moments_for(form), {});
+    results.push_back(run_pass(backend, target, *program, made.rows, {.weights = weights}));
+  };
+  try {
+    run(few, Covariance::full, 0);
+    run(many, Covariance::full, 2);
+    run(many, Covariance::tied, 0);
+  } catch (const std::logic_error&) {
+    results.clear();
+  }
+  return results;
+}
+
+TEST(GpuFaults, AreCaughtInTheKernelsOfWeightsAndOtherCovariances) {
+  std::set<std::string> barriers;
+  const std::vector<Result> sound = run_forms({.barriers = &barriers});
+  ASSERT_FALSE(sound.empty());
+  EXPECT_TRUE(run_forms({.reversed = true}) == sound);
+  std::erase_if(barriers, [](const std::string& place) {
+    // Without the barrier of cross_moments.hpp, lists that nothing has written would give wild addresses.
+    return place.starts_with("plain") || place.starts_with("sums") || place.starts_with("cross");
+  });
+  EXPECT_EQ(barriers.size(), 7);
+  for (const std::string& place : barriers) {
+    EXPECT_TRUE(run_forms({.dropped_barrier = place}) != sound ||
+                run_forms({.reversed = true, .dropped_barrier = place}) != sound)
+        << place;
+  }
+}
 
 TEST(GpuEmulator, RefusesWhatACardWouldNotRun) {
   using namespace kernels;

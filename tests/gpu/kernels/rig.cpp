@@ -54,6 +54,8 @@ Result run_pass(Backend& backend, const Target& target, const Program& program, 
   for (std::size_t first = 0; first < rows.rows; first += batch_rows) {
     const std::size_t count = std::min(batch_rows, rows.rows - first);
     const auto values = std::span(rows.values).subspan(first * rows.columns, count * rows.columns);
+    const auto weights = feed.weights.empty() ? nullptr : upload(backend, feed.weights.subspan(first, count));
+    batches.push_back(weights);
     batches.push_back(feed.type == engine::ElementType::float64
                           ? upload(backend, values)
                           : upload<float>(backend, std::vector<float>(values.begin(), values.end())));
@@ -62,7 +64,8 @@ Result run_pass(Backend& backend, const Target& target, const Program& program, 
                      feed.type,
                      count,
                      {assignments.at(first), scores.at(first), posteriors.at(first * wanted),
-                      components.at(first * wanted)}});
+                      components.at(first * wanted)},
+                     static_cast<const double*>(weights.get())});
   }
   result.words.resize(program.accumulator().agreed_offset());
   backend.copy(result.words.data(), accumulator.get(), result.words.size() * sizeof(std::int64_t));

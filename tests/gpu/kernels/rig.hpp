@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
+#include <span>
 #include <vector>
 
 #include <mixtide/gpu/program.hpp>
@@ -29,6 +30,7 @@ std::unique_ptr<Backend> make_card_backend();
 struct Feed {
   std::size_t batch_blocks = 2;
   engine::ElementType type = engine::ElementType::float64;
+  std::span<const double> weights = {};  ///< For a weighted workload.
 };
 
 struct Result {

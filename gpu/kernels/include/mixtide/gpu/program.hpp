@@ -58,6 +58,7 @@ struct Batch {
   engine::ElementType type = engine::ElementType::float32;
   std::size_t rows = 0;  ///< At least 1, and less than 2^30.
   RowOutputs outputs;    ///< Required by nearest_program and mixture_scores_program, ignored by the others.
+  const double* weights = nullptr;  ///< One for each row, if and only if the workload is weighted.
 };
 
 /// An accumulator is engine::ExactSums on the device: three consecutive arrays of 64-bit words.
@@ -90,6 +91,8 @@ class Program {
   /// To upload before the first batch; never empty.
   virtual std::span<const std::byte> parameters() const = 0;
   virtual algorithms::SumLayout sums() const = 0;
+  /// Those of sums(), and any that follow them in an algorithms::MixtureLayout.
+  virtual std::size_t sum_count() const { return sums().size(); }
 
   /// Adds the batch to the accumulator and writes its outputs, by launches alone: it never waits for the
   /// device or touches its memory. Batches that share an accumulator or scratch must run one after another.
