@@ -39,7 +39,8 @@ io::InputSpec input_spec(const Files& files, const RunOptions& run, const ListUs
           .by_checkpoint_name = files.by_key,
           .default_extension = use.default_extension,
           .feature_axis = files.feature_axis,
-          .reads_rows = use.reads_rows};
+          .reads_rows = use.reads_rows,
+          .columns = files.view.columns};
 }
 
 Data::Data(engine::Context& context, const Input& input, const RunOptions& run, const ListUse& use) {
@@ -88,6 +89,15 @@ std::vector<std::string> Data::stored_types() const {
   std::vector<std::string> names;
   for (const auto& type : files_->stored_types()) names.push_back(type.first);
   return names;
+}
+
+std::vector<std::string> Data::column_names() const {
+  std::vector<std::string> all = files_ != nullptr ? files_->column_names() : std::vector<std::string>();
+  const std::optional<engine::View>& view = parts_.used;
+  if (!view || all.size() != view->base().catalog().columns()) return all;
+  std::vector<std::string> chosen;
+  for (const std::size_t column : view->base_columns()) chosen.push_back(all[column]);
+  return chosen;
 }
 
 void Data::report_shape(Report& report) const {

@@ -49,6 +49,8 @@ class Data {
   /// For messages: the input as it was given.
   const std::string& name() const { return name_; }
   std::vector<std::string> stored_types() const;
+  /// Of the columns that are used; empty unless a file has them.
+  std::vector<std::string> column_names() const;
   /// Changes if the files do; 0 for an array.
   std::uint64_t fingerprint() const { return files_ != nullptr ? files_->fingerprint() : 0; }
   bool includes(const std::filesystem::path& file) const {

@@ -19,16 +19,6 @@ void measure_samples(const engine::Catalog& catalog, Scan& scan) {
   }
 }
 
-std::vector<std::string> column_names_of(const app::Data& data) {
-  std::vector<std::string> all =
-      data.files() != nullptr ? data.files()->column_names() : std::vector<std::string>();
-  const std::optional<engine::View>& view = data.parts().used;
-  if (!view || all.size() != view->base().catalog().columns()) return all;
-  std::vector<std::string> chosen;
-  for (const std::size_t column : view->base_columns()) chosen.push_back(all[column]);
-  return chosen;
-}
-
 }  // namespace
 
 Scan Session::scan(const Input& input, const ScanOptions& options, const RunOptions& run) {
@@ -37,7 +27,7 @@ Scan Session::scan(const Input& input, const ScanOptions& options, const RunOpti
   app::Call call({*resources_}, input, run,
                  [&](const app::Data& data, std::size_t block_rows) {
                    scan.stored_types = data.stored_types();
-                   scan.column_names = column_names_of(data);
+                   scan.column_names = data.column_names();
                    measure_samples(data.catalog(), scan);
                    app::Demand demand;
                    if (options.statistics)

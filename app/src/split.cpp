@@ -38,6 +38,7 @@ class Splitting {
     for (const auto& [option, path] :
          {std::pair("--train", options_.train), std::pair("--test", options_.test)}) {
       app::prove_further_output(option, path, taken, &*data_);
+      io::require_hdf5_name(option, path);
       taken.push_back(path);
       if (!run_.dry_run) locks_.emplace_back(path);
     }
@@ -60,6 +61,7 @@ class Splitting {
     spec_ = {
         {part(options_.train, parts.used.value(), false), part(options_.test, parts.holdout.value(), true)},
         io::split_type(types, data_->catalog().type())};
+    spec_.column_names = data_->column_names();
     if (options_.shuffle) spec_.shuffle = app::shuffle_random(app::view_of(input_));
     if (types != std::vector{spec_.type})
       context.warn(fmt::format("the samples are stored as {}, and are written as {}",

@@ -15,12 +15,14 @@ void Annexes::add(const engine::Context& context, std::uint32_t file, Annex anne
     indexed_files_.push_back(file);
     indexes_.add({reinterpret_cast<const char*>(annex.index.data()), annex.index.size()});
   }
-  constexpr std::size_t most_remarks = 10;
-  if (!annex.remark.empty() && remarks_.size() < most_remarks &&
-      std::ranges::count(remarks_, annex.remark) == 0) {
-    context.note(fmt::format("{}: {}", describe(), annex.remark));
-    remarks_.push_back(annex.remark);
-  }
+  const auto is_news = [](const std::string& text, std::vector<std::string>& said) {
+    constexpr std::size_t most = 10;
+    if (text.empty() || said.size() == most || std::ranges::count(said, text) > 0) return false;
+    said.push_back(text);
+    return true;
+  };
+  if (is_news(annex.remark, remarks_)) context.note(fmt::format("{}: {}", describe(), annex.remark));
+  if (is_news(annex.doubt, doubts_)) context.warn(fmt::format("{}: {}", describe(), annex.doubt));
   if (columns == 0 || annex.column_names.size() != columns) return;
   Names named{std::move(annex.column_names), describe()};
   const auto first = std::ranges::find(names_, columns, [](const Names& one) { return one.names.size(); });

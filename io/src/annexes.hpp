@@ -37,6 +37,7 @@ class Annexes {
   std::vector<Names> names_;  ///< One for each width.
   bool warned_ = false;
   std::vector<std::string> remarks_;
+  std::vector<std::string> doubts_;
   std::vector<std::uint32_t> indexed_files_;
   StringTable indexes_;
 };

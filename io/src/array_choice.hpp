@@ -15,6 +15,16 @@ inline constexpr std::array<std::string_view, 2> usual_array_names = {"/array", 
 inline constexpr std::array<const char*, 3> column_name_attributes = {"column_names", "columns",
                                                                       "feature_names"};
 
+/// By the CF conventions, which netCDF and xarray follow, these say that values are not stored as meant.
+inline constexpr std::array<const char*, 2> packing_attributes = {"scale_factor", "add_offset"};
+inline constexpr std::array<const char*, 2> masking_attributes = {"_FillValue", "missing_value"};
+
+/// For Annex::doubt, about an array that has one of those.
+inline std::string doubt_about(std::string_view attribute) {
+  return "its " + std::string(attribute) +
+         " is not applied: values are read as stored, so decode the array first if it is packed or has gaps";
+}
+
 inline bool is_pattern(std::string_view dataset) { return dataset.find('*') != std::string_view::npos; }
 std::string rooted_name(const std::string& dataset);
 bool matches_dataset(const std::string& name, const std::string& dataset);
@@ -24,6 +34,7 @@ class ArraySurvey {
  public:
   void add(const std::string& name);
 
+  bool empty() const { return count_ == 0; }
   bool decides() const { return count_ == 1 || usual_count_ == 1; }
   /// The only array, or the only one that has a usual name in any group. Otherwise throws, and lists them.
   std::string choice() const;

@@ -1,6 +1,7 @@
 #include "catalog_cache.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <xxhash.h>
 
 #include <algorithm>
@@ -14,7 +15,7 @@ namespace {
 namespace fs = std::filesystem;
 
 /// Part of each entry's name, so that releases can share a folder.
-constexpr int catalog_format_version = 3;
+constexpr int catalog_format_version = 4;
 constexpr std::string_view entry_prefix = "catalog-v";
 
 /// Less than either of these is scanned and checked in a moment.
@@ -87,9 +88,9 @@ std::string CatalogCache::entry_name(std::uint64_t first_file) const {
   std::error_code ignored;
   const fs::path first = fs::weakly_canonical(fs::absolute(files_.path(first_file), ignored), ignored);
   const Format* required = format_named(spec_.format);
-  const std::string key =
-      fmt::format("{}{}\n{}\n{}\n{}\n{}", first.string(), files_.part(first_file), spec_.dataset,
-                  spec_.feature_axis, required != nullptr ? required->name : "", sizeof(Findings::Array));
+  const std::string key = fmt::format(
+      "{}{}\n{}\n{}\n{}\n{}\n{}", first.string(), files_.part(first_file), spec_.dataset, spec_.feature_axis,
+      required != nullptr ? required->name : "", sizeof(Findings::Array), fmt::join(spec_.columns, ","));
   return fmt::format("{}{}-{:016x}", entry_prefix, catalog_format_version, hash_of(key));
 }
 

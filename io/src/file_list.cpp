@@ -8,6 +8,7 @@
 #include <mixtide/io/names.hpp>
 #include <mixtide/limits.hpp>
 
+#include "array_choice.hpp"
 #include "format.hpp"
 #include "list_file.hpp"
 #include "text.hpp"
@@ -26,6 +27,7 @@ class FileList::Builder {
     std::error_code error;
     const bool folder = fs::is_directory(path, error);
     notice_system_error(error.value());
+    refuse_kaldi_specifier(path);
     if (folder && !is_store(path)) return add_folder(path);
     if (!folder && !is_data(path)) return add_list(path);
     const auto& origins = list_.origins_;
@@ -40,6 +42,15 @@ class FileList::Builder {
 
   static Kind kind_of(const Format& format) {
     return format.like_a_list ? Kind::text : format.name == "audio" ? Kind::audio : Kind::arrays;
+  }
+
+  static void refuse_kaldi_specifier(const fs::path& path) {
+    const std::string& name = path.native();
+    const std::size_t colon = name.find(':');
+    std::error_code ignored;
+    if (colon == std::string::npos || name.find_first_of(",:") != 3 || fs::exists(path, ignored)) return;
+    if (!name.starts_with("ark") && !name.starts_with("scp")) return;
+    throw Error(fmt::format("no such file; give its name without Kaldi's {}", name.substr(0, colon + 1)));
   }
 
   static bool is_store(const fs::path& folder) { return zarr::metadata_in(folder).has_value(); }
@@ -73,7 +84,16 @@ class FileList::Builder {
     list_.origins_.back().first_cell = list_.cells_.size();
     const File file(path);
     refuse_archive(file);
-    const ListSummary summary = read_list(file, spec_, [&](const ListItem& item) { add(item); });
+    ArraySurvey keys;
+    const ListSummary summary = read_list(file, spec_, [&](const ListItem& item) {
+      // As in an archive, --dataset chooses among the keys. In a whole file it names the array.
+      if (script && !spec_.dataset.empty() && !item.cells[1].empty()) {
+        const std::string key(item.cells[0]);
+        if (!matches_dataset(key, spec_.dataset)) return keys.add(key);
+      }
+      add(item);
+    });
+    if (list_.size() == before && !keys.empty()) keys.refuse(spec_.dataset);
     list_.origins_.back().has_header = summary.has_header;
     list_.origins_.back().columns = summary.columns;
     if (list_.size() == before) throw Error("the list is empty; it must name one data file a line");
@@ -170,6 +190,7 @@ class FileList::Builder {
 FileList::FileList(engine::Context& context, const InputSpec& spec, Retries& retries)
     : dataset_(spec.dataset),
       feature_axis_(spec.feature_axis),
+      used_columns_(spec.columns),
       by_checkpoint_name_(spec.by_checkpoint_name),
       default_extension_(spec.default_extension) {
   engine::Communicator& ranks = context.ranks();
@@ -256,7 +277,8 @@ std::string FileList::provenance(std::size_t file) const {
   if (origin.script) return text + "; paths in an .scp are relative to the working folder, or to --root";
   if (const std::size_t blank = listed_name(file).find_first_of(" \t"); blank != std::string_view::npos) {
     const std::string rest(trimmed(listed_name(file).substr(blank)));
-    if (rest.starts_with('/') || fs::exists(fs::path(origin.root) / (rest + origin.extension), ignored)) {
+    if (rest.starts_with('/') || rest.find(".ark:") != std::string::npos ||
+        fs::exists(fs::path(origin.root) / (rest + origin.extension), ignored)) {
       return text +
              "; the line seems to hold a key before the path, so give --format scp, remove the keys or add "
              "the header " +

@@ -30,7 +30,9 @@ class FileList {
   std::string_view cell(std::size_t file, std::string_view column) const;
   /// What follows its path in a Kaldi .scp.
   std::string_view part(std::size_t file) const { return origin_of(file).script ? cell(file, "part") : ""; }
-  Selection selection(std::size_t file) const { return {dataset_, feature_axis_, std::string(part(file))}; }
+  Selection selection(std::size_t file) const {
+    return {dataset_, feature_axis_, std::string(part(file)), used_columns_};
+  }
   /// Those that were kept, of all lists.
   std::vector<std::string> columns() const;
   /// What a file made from it is called within an output folder, before any extension: the list's key, or
@@ -70,6 +72,7 @@ class FileList {
 
   std::string dataset_;
   int feature_axis_;
+  std::vector<std::size_t> used_columns_;
   bool by_checkpoint_name_;
   std::string default_extension_;
   std::vector<Origin> origins_;

@@ -74,9 +74,10 @@ struct Annex {
   std::vector<std::string> column_names = {};
   std::string remark = {};   ///< For the user, on how the array is read.
   engine::Bytes index = {};  ///< Comes back as ArrayPlace::index. Only for a file's only array.
+  std::string doubt = {};    ///< A warning that it may not be read as its maker meant.
 
-  bool empty() const { return column_names.empty() && remark.empty() && index.empty(); }
-  void transfer(engine::Archive& archive) { archive(column_names, remark, index); }
+  bool empty() const { return column_names.empty() && remark.empty() && index.empty() && doubt.empty(); }
+  void transfer(engine::Archive& archive) { archive(column_names, remark, index, doubt); }
 };
 
 struct Description {
@@ -89,7 +90,8 @@ struct Description {
 struct Selection {
   std::string dataset = {};
   int feature_axis = -1;
-  std::string part = {};  ///< What follows its path in a Kaldi .scp.
+  std::string part = {};                      ///< What follows its path in a Kaldi .scp.
+  std::span<const std::size_t> columns = {};  ///< See InputSpec::columns.
   /// A scan calls this between its steps, to show that it does not hang. It throws if the scan must end.
   std::function<void()> heartbeat = [] {};
 
@@ -137,6 +139,8 @@ struct Format {
   std::unique_ptr<Decoder> (*open)(const File& file, const ArrayPlace& place);
   bool keyed = false;        ///< The name of an array is the key of its sample.
   bool like_a_list = false;  ///< It is text, and lists have the same extensions.
+  /// Whether an array that is ArrayHeader::linked needs this other file.
+  bool (*needs_file)(const ArrayPlace& place, const std::filesystem::path& file) = nullptr;
 
   bool has_extension(const std::filesystem::path& file) const;
 };

@@ -25,6 +25,9 @@ bool is_numeric_array(hid_t dataset);
 /// Axes. Needs the Lock.
 Layout layout_of(const File& file, hid_t dataset, int feature_axis, bool reversed);
 
+/// See Format::needs_file. Takes the Lock.
+bool needs_file(const ArrayPlace& place, const std::filesystem::path& file);
+
 /// Takes the Lock itself, and only to fetch chunks if Layout::own_decoding.
 std::unique_ptr<Decoder> open_decoder(const File& file, const ArrayPlace& place, bool reversed);
 

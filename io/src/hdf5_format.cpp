@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cmath>
 #include <exception>
 
 #include "array_choice.hpp"
@@ -67,6 +68,23 @@ bool holds_matlab_numbers(hid_t dataset) {
   if (type.empty() || hdf5::integer_attribute(dataset, "MATLAB_empty").value_or(0) != 0) return false;
   return type[0] == "double" || type[0] == "single" || type[0] == "logical" || type[0].starts_with("int") ||
          type[0].starts_with("uint");
+}
+
+/// Empty unless the attributes say that values are packed, or that a number stands for a gap.
+std::string doubt_about_attributes(hid_t dataset) {
+  const auto has = [&](const char* name) { return hdf5::check(H5Aexists(dataset, name)) > 0; };
+  for (const char* name : packing_attributes) {
+    if (has(name)) return doubt_about(name);
+  }
+  for (const char* name : masking_attributes) {
+    if (!has(name)) continue;
+    const Handle attribute(H5Aopen(dataset, name, H5P_DEFAULT));
+    double value = 0;
+    const bool known = H5Sget_simple_extent_npoints(Handle(H5Aget_space(attribute))) == 1 &&
+                       H5Aread(attribute, H5T_NATIVE_DOUBLE, &value) >= 0;
+    if (!known || !std::isnan(value)) return doubt_about(name);
+  }
+  return "";
 }
 
 /// A file of MATLAB's is HDF5 in which every array has its axes reversed.
@@ -144,6 +162,7 @@ class DatasetScan {
       throw Error("it is empty, or text or an object, not numbers");
     Description array = hdf5::layout_of(file_, dataset, selection_.feature_axis, matlab_).header;
     array.header.front_end = front_end_;
+    array.annex.doubt = doubt_about_attributes(dataset);
     std::vector<std::string>& names = array.annex.column_names;
     for (const char* attribute : column_name_attributes) {
       if (names.empty()) names = hdf5::text_list_attribute(dataset, attribute, array.header.columns);
@@ -177,7 +196,8 @@ extern const Format hdf5_format = {
     .recognises = is_hdf5,
     .scan = [](const File& file, const Selection& selection,
                const Format::Found& found) { DatasetScan(file, selection, found, false).run(); },
-    .open = [](const File& file, const ArrayPlace& place) { return hdf5::open_decoder(file, place, false); }};
+    .open = [](const File& file, const ArrayPlace& place) { return hdf5::open_decoder(file, place, false); },
+    .needs_file = hdf5::needs_file};
 
 extern const Format matlab_format = {
     .name = "mat",

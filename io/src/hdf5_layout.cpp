@@ -73,27 +73,22 @@ std::optional<Handle> open_source(const fs::path& home, const fs::path& source, 
   return std::nullopt;
 }
 
-/// Hashes the stamps of all files that hold a dataset's values. Throws if a virtual dataset lacks a source,
-/// for whose rows the library would silently give fill values.
-class LinkedStamp {
+/// Visits all files that hold a dataset's values. Throws if a virtual dataset lacks a source, for whose rows
+/// the library would silently give fill values.
+class HolderWalk {
  public:
-  explicit LinkedStamp(hid_t dataset) { add_dataset(dataset, 0); }
-  std::uint32_t value() const { return hash_; }
+  explicit HolderWalk(std::function<void(const fs::path&)> visit) : visit_(std::move(visit)) {}
+  void run(hid_t dataset) { add_dataset(dataset, 0); }
 
  private:
   static constexpr int deepest = 16;
-
-  void add_file(const fs::path& path) {
-    const std::uint32_t stamp = naming(path, [&] { return File(path).stamp(); });
-    hash_ = XXH32(&stamp, sizeof stamp, hash_);
-  }
 
   void add_dataset(hid_t dataset, int depth) {
     if (depth > deepest) {
       throw Error(fmt::format("its virtual sources form a loop, or nest more than {} deep", deepest));
     }
     const fs::path home = home_of(dataset);
-    add_file(home);
+    visit_(home);
     const Handle creation(H5Dget_create_plist(dataset));
     for (int i = 0; i < check(H5Pget_external_count(creation)); ++i) {
       add_raw_file(dataset, creation, static_cast<unsigned>(i));
@@ -111,7 +106,7 @@ class LinkedStamp {
     check(H5Pget_external(creation, index, PATH_MAX, name.data(), nullptr, nullptr));
     // One that the array has not grown into need not exist.
     std::error_code error;
-    if (fs::exists(prefix / name.data(), error) || error) add_file(prefix / name.data());
+    if (fs::exists(prefix / name.data(), error) || error) visit_(prefix / name.data());
   }
 
   void add_sources(const fs::path& home, hid_t creation, std::size_t index, int depth) {
@@ -132,8 +127,17 @@ class LinkedStamp {
     }
   }
 
-  std::uint32_t hash_ = 0;
+  std::function<void(const fs::path&)> visit_;
 };
+
+std::uint32_t linked_stamp_of(hid_t dataset) {
+  std::uint32_t hash = 0;
+  HolderWalk([&](const fs::path& path) {
+    const std::uint32_t stamp = naming(path, [&] { return File(path).stamp(); });
+    hash = XXH32(&stamp, sizeof stamp, hash);
+  }).run(dataset);
+  return hash;
+}
 
 /// By its number as registered with The HDF Group. Nothing if only the library can undo it.
 std::optional<Codec::Kind> codec_of_filter(int id) {
@@ -188,6 +192,17 @@ bool is_numeric_array(hid_t dataset) {
   return element_of(Handle(H5Dget_type(dataset))) && !shape_of(dataset).empty();
 }
 
+bool needs_file(const ArrayPlace& place, const fs::path& file) {
+  const Lock lock;
+  const Handle opened = open_file(place.file);
+  bool found = false;
+  HolderWalk([&](const fs::path& holder) {
+    std::error_code ignored;
+    found = found || fs::equivalent(holder, file, ignored);
+  }).run(Handle(H5Dopen2(opened, place.name.c_str(), H5P_DEFAULT)));
+  return found;
+}
+
 Layout layout_of(const File& file, hid_t dataset, int feature_axis, bool reversed) {
   const Handle type(H5Dget_type(dataset));
   const std::optional<Element> element = element_of(type);
@@ -205,7 +220,7 @@ Layout layout_of(const File& file, hid_t dataset, int feature_axis, bool reverse
   // Release 1.10 opens the sources with its default locking, and fails if one is also open without. Releases
   // that refuse this call do not need it.
   if (storage == H5D_VIRTUAL) H5Pset_file_locking(H5P_FILE_ACCESS_DEFAULT, false, true);
-  if (header.linked) header.linked_stamp = LinkedStamp(dataset).value();
+  if (header.linked) header.linked_stamp = linked_stamp_of(dataset);
   if (storage == H5D_CHUNKED) {
     read_chunking(creation, H5Tget_size(type), layout);
     return layout;

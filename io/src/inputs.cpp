@@ -42,8 +42,9 @@ struct Entry {
   std::uint16_t columns = 0;
   Element element;
   std::uint8_t format = 0;
-  bool stacked = false;
-  bool plain = false;
+  bool stacked : 1 = false;
+  bool plain : 1 = false;
+  bool linked : 1 = false;
 };
 
 static_assert(limits::columns <= UINT16_MAX && limits::samples <= UINT32_MAX);
@@ -133,6 +134,11 @@ class FileInputs final : public Inputs {
     const auto same = [&](const fs::path& other) { return fs::equivalent(file, other, ignored); };
     for (std::size_t i = 0; i < files_.size(); ++i) {
       if (same(files_.path(i))) return true;
+    }
+    for (std::size_t number = 0; number < entries_.size(); ++number) {
+      const Entry& entry = entries_[number];
+      const auto needs_file = data_formats()[entry.format]->needs_file;
+      if (entry.linked && needs_file != nullptr && needs_file(place_of(number), file)) return true;
     }
     return std::ranges::any_of(spec_.paths, same);
   }
@@ -258,7 +264,8 @@ class FileInputs final : public Inputs {
                       .element = header.element,
                       .format = array.format,
                       .stacked = header.stacked,
-                      .plain = plain};
+                      .plain = plain,
+                      .linked = header.linked};
     annexes_.add(context, array.file, findings.annex(number), header.columns,
                  [&] { return describe(whole); });
     std::uint64_t next = 0;

@@ -1,5 +1,7 @@
 #include "text_numbers.hpp"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <charconv>
 #include <cmath>
@@ -27,16 +29,14 @@ std::optional<double> parse_decimal(std::string_view word) {
 }
 
 bool resembles_number(std::string_view word) {
-  word.remove_prefix(std::min(word.find_first_not_of("($"), word.size()));
+  word.remove_prefix(std::min(word.find_first_not_of("($<>"), word.size()));
   return parse_decimal(word.substr(0, word.find_last_not_of(")%-") + 1)).has_value();
 }
 
 std::string excerpt(std::string_view text) {
   constexpr std::size_t longest = 60;
-  std::string shown(text.substr(0, longest));
-  std::ranges::replace_if(
-      shown, [](unsigned char c) { return c < ' ' || c == 0x7f; }, '?');
-  return "'" + shown + (text.size() > longest ? "...'" : "'");
+  const std::string escaped = fmt::format("{:?}", text.substr(0, longest));
+  return "'" + escaped.substr(1, escaped.size() - 2) + (text.size() > longest ? "...'" : "'");
 }
 
 }  // namespace mixtide::io

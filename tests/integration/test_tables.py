@@ -30,6 +30,10 @@ OTHERS = {
     "title": ("The 3 rows of my data\n1.5 -2 30\n0.25 5 -6e-3\n7 8.125 9\n", None),
     "numbered": (",0,1,2\n0,1.5,-2,30\n1,0.25,5,-6e-3\n2,7,8.125,9\n", ["0", "1", "2"]),
     "numbered, no index": ("0,1,2\n1.5,-2.0,30.0\n0.25,5.0,-6e-3\n7.0,8.125,9.0\n", ["0", "1", "2"]),
+    "years": (",2019,2020,2021\n0,1.5,-2,30\n1,0.25,5,-6e-3\n2,7,8.125,9\n", ["2019", "2020", "2021"]),
+    "numbered, joined": ("0,1,2\n1.5,-2.0,30.0\n0,1,2\n0.25,5.0,-6e-3\n7.0,8.125,9.0\n", ["0", "1", "2"]),
+    "indexed, joined": (",0,1,2\n0,1.5,-2,30\n,0,1,2\n0,0.25,5,-6e-3\n1,7,8.125,9\n", ["0", "1", "2"]),
+    "ruled": ("########\n1.5,-2,30\n#Note!\n0.25,5,-6e-3\n####\n7,8.125,9\n", None),
     "odd names": (
         '"x, ""y""","two\nlines",3\n1.5,-2,30\n0.25,5,-6e-3\n7,8.125,9\n',
         ['x, "y"', "two lines", "3"],
@@ -77,9 +81,17 @@ def test_small_tables(text, rows):
         ("(1.5),2-,3%\n4,5,6\n", ["line 1, cell 1 is '(1.5)'"]),
         ("NA,NA,3\n4,5,6\n", ["line 1, cell 1 is 'NA'"]),
         ("1,2\n#DIV/0!,3\n4,5\n", ["line 2, cell 1 is '#DIV/0!'"]),
+        ("1,2\n#SPILL!,3\n4,5\n", ["line 2, cell 1 is '#SPILL!'"]),
+        ("1;2\n#ЗНАЧ!;3\n4;5\n", ["line 2, cell 1 is '#ЗНАЧ!'"]),
+        ("1,2\n########,3\n4,5\n", ["line 2, cell 1 is '########'"]),
+        ("a,b,c\n1.5,low,low\n4,5,6\n", ["line 2, cell 2 ('b') is 'low'"]),
+        ("a,b\n<0.1,<0.1\n4,5\n", ["line 2, cell 1 ('a') is '<0.1'"]),
         ("1,2\n3,nan\n", ["line 2, cell 2 is 'nan'"]),
         ("1,2\n3,1e999\n", ["line 2, cell 2", "finite"]),
-        ("a,b,kind\n1,2,setosa\n3,4,setosa\n", ["line 2, cell 3 ('kind') is 'setosa'"]),
+        (
+            "a,b,kind\n1,2,setosa\n3,4,setosa\n",
+            ["line 2, cell 3 ('kind') is 'setosa'", "--columns without 2"],
+        ),
         ("1,2\n3,4\nTotal,6\n", ["line 3, cell 1 is 'Total'"]),
         ("1,234\t5\n2,500\t6\n", ["line 1", "'1,234'", "thousands"]),
         ("1,5;2\n1.234;6\n", ["line 2", "line 1", "one decimal mark"]),
@@ -91,6 +103,41 @@ def test_small_tables(text, rows):
 def test_a_fault_is_named_with_its_line(text, parts):
     Path("x.csv").write_text(text)
     refusal("scan x.csv", "x.csv", *parts)
+
+
+@pytest.mark.parametrize(
+    ("text", "doubted"),
+    [
+        ("2019,2020\n" + "1.5,2.5\n" * 3, True),
+        ("0\n" + "1.5\n" * 3, True),
+        ("0,1,2\n" + "7,8,9\n" * 3, True),
+        ("2019,2020\n" + "7,8\n" * 3, False),
+        ("# 2019,2020\n" + "1.5,2.5\n" * 4, False),
+    ],
+)
+def test_a_row_that_may_be_a_header_earns_a_warning(text, doubted):
+    Path("x.csv").write_text(text)
+    assert ("line 1 is read as a row" in succeed("scan x.csv --quiet").err) == doubted
+    assert figures("scan x.csv")["rows"] == 4
+
+
+@pytest.mark.parametrize("text", ["a\n1.5\n\n2.5\n\n", "a,b\n1,2\n,\n\n3,4\n,\n", "1,2\n#3,4\n5,6\n"])
+def test_lines_that_may_have_been_rows_are_counted(text):
+    Path("x.csv").write_text(text)
+    assert "among the numbers: 1" in succeed("scan x.csv").err
+
+
+def test_columns_that_are_left_out_may_hold_anything():
+    Path("x.csv").write_text(',id,a,b,note,c\n0,x,1.5,-2,,30\n1,y,0.25,5,"1,5",-6e-3\n2,z,7,8.125,NA,9\n')
+    for more in ("", "--on-error skip"):
+        assert_reads(f"x.csv --columns 1,2,4 {more}", ROWS)
+    assert figures("scan x.csv --columns 4,1")["column_names"] == ["c", "a"]
+    refusal("scan x.csv --columns 1-3", "line 2, cell 5 ('note') is empty")
+
+
+def test_a_message_is_utf8_whatever_the_cell():
+    write_file("x.csv", ("1,2\n3,x" + "é" * 40 + "\n").encode())
+    assert "\ufffd" not in refusal("scan x.csv", "line 2, cell 2")
 
 
 def test_other_encodings_are_named():

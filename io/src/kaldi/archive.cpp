@@ -112,7 +112,8 @@ void scan_archive(const File& file, const Selection& selection, const Format::Fo
   bool any = false;
   for (cursor.skip(white_space); cursor.peek() != Cursor::end_of_file; cursor.skip(white_space)) {
     selection.heartbeat();
-    std::string key = fmt::format("byte {}", cursor.offset());
+    const std::uint64_t start = cursor.offset();
+    std::string key = fmt::format("byte {}", start);
     std::optional<Sample> sample;
     try {
       key = cursor.word(white_space);
@@ -123,7 +124,8 @@ void scan_archive(const File& file, const Selection& selection, const Format::Fo
     } catch (const Error& error) {
       // Nothing tells where the next entry begins.
       return found(key, [&]() -> Description {
-        throw Error(fmt::format("from {} on: {}", excerpt(key), error.what()));
+        throw Error(fmt::format("from {} on, which leaves the last {} bytes unread: {}", excerpt(key),
+                                file.size() - start, error.what()));
       });
     }
     keys.add(key);

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 #include <sys/stat.h>
 
+#include <algorithm>
 #include <atomic>
 #include <numeric>
 
@@ -10,18 +11,42 @@
 #include <mixtide/io/output_file.hpp>
 #include <mixtide/io/stack_file.hpp>
 
+#include "array_choice.hpp"
+#include "format.hpp"
 #include "tile.hpp"
 
 namespace mixtide::io {
 namespace {
 
+constexpr std::int64_t split_format_version = 1;
+
+/// An attribute holds 64 KiB, and takes 16 bytes of that for each name.
+constexpr std::size_t most_column_names = 4000;
+
+void write_column_names(hid_t root, const std::vector<std::string>& names) {
+  if (names.empty() || names.size() > most_column_names) return;
+  std::vector<const char*> texts(names.size());
+  std::ranges::transform(names, texts.begin(), [](const std::string& name) { return name.c_str(); });
+  const hdf5::Handle type = hdf5::text_type(H5T_VARIABLE);
+  const hdf5::Handle attribute(H5Acreate_by_name(root, "data", column_name_attributes[0], type,
+                                                 hdf5::make_space({names.size()}), H5P_DEFAULT, H5P_DEFAULT,
+                                                 H5P_DEFAULT));
+  hdf5::check(H5Awrite(attribute, type, texts.data()));
+}
+
 SharedFileSpec file_of_part(const Tiling& tiling, std::size_t index) {
   const SplitPart& part = tiling.spec.parts[index];
+  const std::vector<std::string>& names = tiling.spec.column_names;
   return {part.path,
           tiling.part_rows(index),
           {{"data", tiling.type.stored, {tiling.view.catalog().columns()}}, {"index", Stored::int64}},
-          [] { return 1 << 17; },
-          [&part](hid_t root) {
+          [&names] {
+            std::uint64_t bytes = 1 << 17;
+            for (const std::string& name : names) bytes += 2 * name.size() + 64;
+            return bytes;
+          },
+          [&part, &names](hid_t root) {
+            write_column_names(root, names);
             hdf5::write_attribute(root, "format_version", split_format_version);
             hdf5::write_attribute(root, "kind", "split");
             for (const auto& [name, text] : part.attributes) hdf5::write_attribute(root, name, text);
@@ -137,6 +162,14 @@ engine::Needs split_needs(const SplitSpec& spec, int ranks) {
   return {files, {spec.shuffle ? "rows being shuffled" : "rows being split", 0, Tiling(spec).bytes()}};
 }
 
+void require_hdf5_name(const std::string& option, const std::filesystem::path& path) {
+  for (const Format* format : data_formats()) {
+    if (format->name == "hdf5" || !format->has_extension(path)) continue;
+    throw UsageError(
+        fmt::format("{} {}: a split writes HDF5, so give a name that ends in .h5", option, path.string()));
+  }
+}
+
 void require_disk_space(const SplitSpec& spec) {
   const Tiling tiling(spec);
   std::map<dev_t, std::uint64_t> needed;
@@ -152,7 +185,8 @@ void require_disk_space(const SplitSpec& spec) {
     if (bytes <= free) continue;
     throw Error(
         fmt::format("{}{} would take {}, but the disk has {} free. Choose another disk, or train with "
-                    "--holdout, which needs no copy.",
+                    "--holdout, which needs no copy. A split that was killed leaves files named "
+                    ".mixtide-*.tmp, which are safe to delete.",
                     both ? spec.parts[0].path.string() + " and " : "", spec.parts[part].path.string(),
                     engine::format_bytes(bytes), engine::format_bytes(free)));
   }

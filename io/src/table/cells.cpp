@@ -23,15 +23,28 @@ std::size_t closing_quote(std::string_view text) {
   return at;
 }
 
+/// Such as #DIV/0!, #NAME? or #WERT!, in any language.
+bool is_formula_error(std::string_view cell) {
+  return cell.size() > 2 && cell.starts_with('#') && (cell.ends_with('!') || cell.ends_with('?')) &&
+         std::ranges::none_of(cell, [](char c) { return is_space(c) || (c >= 'a' && c <= 'z'); });
+}
+
+/// A spreadsheet's errors begin like comments, and so does a cell that was too narrow for its number.
+bool is_comment(std::string_view text, char separator) {
+  if (!text.starts_with('#')) return false;
+  const std::string_view first = text.substr(0, find_separator(text, separator));
+  const bool too_narrow = separator != ' ' && first.size() > 1 && first.size() < text.size() &&
+                          first.find_first_not_of('#') == std::string_view::npos;
+  return !too_narrow && !marks_missing_value(first);
+}
+
 }  // namespace
 
 const std::vector<std::string_view>& Cells::split(std::string_view line, std::size_t most) {
   cells_.clear();
   const std::string_view text = tidy(line);
-  // A spreadsheet's errors begin like comments, and a Markdown fence is no row either.
-  const bool comment =
-      text.starts_with('#') && !marks_missing_value(text.substr(0, find_separator(text, separator_)));
-  if (comment || text.starts_with("```")) return cells_;
+  // A Markdown fence is no row either.
+  if (is_comment(text, separator_) || text.starts_with("```")) return cells_;
   if (separator_ == ' ') line = text;
   std::size_t filled = 0;
   for (std::size_t start = 0; start < line.size() && filled < most;) {
@@ -54,9 +67,9 @@ const std::vector<std::string_view>& Cells::split(std::string_view line, std::si
 }
 
 bool marks_missing_value(std::string_view cell) {
-  constexpr std::array<std::string_view, 15> marks = {"na",    "n/a",   "<na>",   "null",    "none",
-                                                      "?",     "-",     "#n/a",   "#div/0!", "#value!",
-                                                      "#ref!", "#num!", "#name?", "#null!",  "#nv"};
+  constexpr auto marks = std::to_array<std::string_view>(
+      {"na", "n/a", "<na>", "null", "none", "?", "-", "#n/a", "#n/d", "#n/b", "#nv"});
+  if (is_formula_error(cell)) return true;
   return cell.size() < 8 && std::ranges::count(marks, lower_case(std::string(cell))) > 0;
 }
 

@@ -52,7 +52,7 @@ class OpeningReader {
     choose_separator();
     find_first_row();
     find_header();
-    if (!header_.empty()) name_columns();
+    header_.empty() ? doubt_first_row() : name_columns();
     const auto titles = std::ranges::count_if(
         std::span(lines_).first(first_row_),
         [&](const NumberedLine& line) { return line.number != opening_.width_line && !split(line).empty(); });
@@ -132,7 +132,10 @@ class OpeningReader {
       const Census& line = all[first_row_];
       const bool names_follow = first_row_ < first_clean && first_clean < all.size() &&
                                 std::any_of(&all[first_row_], &all[first_clean], is_names);
-      if (line.is_row() && (line.words == 0 || (line.cells == width && !names_follow))) break;
+      const bool names_precede = std::any_of(all.data(), &line, is_names);
+      const bool faulty =
+          line.cells == width && !names_follow && (line.is_row() || (line.numbers > 0 && names_precede));
+      if (faulty || (line.is_row() && line.words == 0)) break;
     }
     if (has_numbered_header()) ++first_row_;
     if (rows().empty()) return;
@@ -142,32 +145,49 @@ class OpeningReader {
     }
   }
 
-  /// pandas numbers the columns that have no names. Without its index column, only fractions below tell such
-  /// a header from a row.
+  /// Whether there are rows after the first, and none has a whole number from this cell on.
+  bool only_fractions_follow(std::size_t first_cell) const {
+    return rows().size() > 1 && std::ranges::all_of(rows().subspan(1), [&](const NumberedLine& line) {
+             const Row row = split(line);
+             return row.empty() || line.text == rows()[0].text ||
+                    std::none_of(row.begin() + static_cast<std::ptrdiff_t>(first_cell), row.end(), is_whole);
+           });
+  }
+
+  /// pandas numbers the columns that have no names, and names may be numbers too. Without its index column,
+  /// only fractions below tell such a header from a row.
   bool has_numbered_header() const {
     if (rows().empty()) return false;
     const Row first = split(rows()[0]);
     if (first.size() < 2) return false;
-    if (first[0].empty()) return counts_from(0, std::span(first).subspan(1));
+    if (first[0].empty())
+      return counts_from(0, std::span(first).subspan(1)) || are_numbered(rows().subspan(1));
     const bool indexed = first.size() + 1 == opening_.dialect.width && separator() == ' ';
-    return counts_from(0, first) && rows().size() > 1 &&
-           std::ranges::all_of(rows().subspan(1), [&](const NumberedLine& line) {
-             const Row row = split(line);
-             return row.empty() || std::none_of(row.begin() + (indexed ? 1 : 0), row.end(), is_whole);
-           });
+    return counts_from(0, first) && only_fractions_follow(indexed ? 1 : 0);
+  }
+
+  void doubt_first_row() {
+    if (rows().size() < 4) return;
+    const Row first = split(rows()[0]);
+    const bool years = std::ranges::all_of(first, is_whole) && only_fractions_follow(0);
+    if (!years && (first.size() < 2 || !counts_from(0, first))) return;
+    opening_.doubt = fmt::format(
+        "line {} is read as a row, but looks like a header; if it is one, put # before it", rows()[0].number);
+  }
+
+  bool are_numbered(std::span<const NumberedLine> lines) const {
+    Row firsts;
+    for (const NumberedLine& line : lines) {
+      if (const Row row = split(line); !row.empty()) firsts.push_back(row[0]);
+    }
+    return firsts.size() > 1 && (counts_from(0, firsts) || counts_from(1, firsts));
   }
 
   /// R, and pandas between spaces, give the names of the rows no cell in the header.
   bool rows_have_names() const {
-    Row firsts;
-    bool quoted = true;
-    for (const NumberedLine& line : rows()) {
-      const Row row = split(line);
-      if (row.empty()) continue;
-      firsts.push_back(row[0]);
-      quoted = quoted && line.text.starts_with('"') && !line.text.ends_with('"');
-    }
-    return quoted || (firsts.size() > 1 && (counts_from(0, firsts) || counts_from(1, firsts)));
+    return are_numbered(rows()) || std::ranges::all_of(rows(), [&](const NumberedLine& line) {
+             return split(line).empty() || (line.text.starts_with('"') && !line.text.ends_with('"'));
+           });
   }
 
   /// Of the lines just above the rows, such as groups, names and units, the one with most names.
@@ -198,7 +218,7 @@ class OpeningReader {
       if (short_by_index) header_.insert(header_.begin(), "");
       width = header_.size();
       opening_.width_line = line.number;
-      opening_.dialect.header = commented || Census(cells).is_row() ? "" : line.text;
+      opening_.dialect.header = commented ? "" : line.text;
     }
   }
 
@@ -222,7 +242,7 @@ class OpeningReader {
     const std::size_t unnamed = std::ranges::find_if_not(header_, is_index) - header_.begin();
     opening_.dialect.index_cells = unnamed < header_.size() ? unnamed : 0;
     if (opening_.dialect.index_cells > 0) opening_.left_out.emplace_back("the unnamed index column");
-    if (opening_.dialect.header.empty() && Census(header_).is_row()) {
+    if (Census(header_).words == 0) {
       opening_.left_out.push_back(fmt::format("line {}, which numbers the columns", opening_.width_line));
     }
     for (const std::string_view cell : header_) {

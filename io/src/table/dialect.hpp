@@ -19,7 +19,7 @@ struct Dialect {
   char separator = ',';
   std::uint64_t width = 0;        ///< Cells in a row.
   std::uint64_t index_cells = 0;  ///< So many of the first are not data.
-  /// The line of names, which tables that were joined repeat. Empty if it could pass for a row.
+  /// The line of names, which tables that were joined repeat. Empty if it is a comment.
   std::string header;
 
   void transfer(engine::Archive& archive) { archive(separator, width, index_cells, header); }
@@ -32,6 +32,7 @@ struct Opening {
   std::uint64_t width_line = 0;    ///< The one that has the right number of cells.
   std::vector<std::string> names;  ///< One for each cell, or none.
   std::vector<std::string> left_out;
+  std::string doubt;  ///< See Annex.
 };
 
 /// Throws if the lines can be read in two ways.

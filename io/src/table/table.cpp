@@ -4,6 +4,8 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <cstring>
+#include <utility>
 
 #include "cells.hpp"
 #include "dialect.hpp"
@@ -23,8 +25,9 @@ constexpr std::uint64_t table_window_bytes = 1 << 18;
 struct Index {
   Dialect dialect;
   std::vector<Lines::Place> windows;
+  std::vector<std::uint64_t> used;  ///< The columns to check and convert, ascending.
 
-  void transfer(engine::Archive& archive) { archive(dialect, windows); }
+  void transfer(engine::Archive& archive) { archive(dialect, windows, used); }
 };
 
 std::uint64_t rows_in_window(std::uint64_t columns) {
@@ -50,22 +53,31 @@ class Rows {
     while (const auto line = lines_.next()) {
       if (*line == dialect_.header) continue;
       const std::vector<std::string_view>& cells = cells_.split(*line, most_cells);
-      if (!cells.empty()) return &cells;
+      if (!cells.empty()) {
+        passed_over_ += std::exchange(since_row_, 0);
+        return &cells;
+      }
+      // Such a line may be a row whose values are all missing.
+      if (dialect_.width == 1 || !trimmed(*line).empty()) ++since_row_;
     }
     return nullptr;
   }
+  /// Comments and rows of empty cells that had a row after them.
+  std::uint64_t passed_over() const { return passed_over_; }
   const Lines& lines() const { return lines_; }
 
  private:
   const Dialect& dialect_;
   Lines lines_;
   Cells cells_;
+  std::uint64_t passed_over_ = 0;
+  std::uint64_t since_row_ = 0;
 };
 
 /// Finds every fault of a table, without the cost of converting the usual numbers.
 class RowCheck {
  public:
-  explicit RowCheck(const Opening& opening) : opening_(opening) {}
+  RowCheck(const Opening& opening, std::span<const std::uint64_t> used) : opening_(opening), used_(used) {}
 
   void check(const std::vector<std::string_view>& cells, std::uint64_t line) {
     const Dialect& dialect = opening_.dialect;
@@ -77,7 +89,8 @@ class RowCheck {
                       : dialect.separator == ','   ? "remove the rest, or look for a comma within a number"
                                                    : "remove the rest"));
     }
-    for (std::size_t i = dialect.index_cells; i < cells.size(); ++i) {
+    for (const std::uint64_t column : used_) {
+      const std::size_t i = dialect.index_cells + column;
       const std::string_view cell = cells[i];
       if (!is_usual(cell)) check_value(cell, line, i);
       if (point_line_ == 0 && cell.find('.') != std::string_view::npos) point_line_ = line;
@@ -120,8 +133,9 @@ class RowCheck {
       const std::string place = fmt::format("line {}, cell {}{}", line, column + 1,
                                             named ? " (" + excerpt(opening_.names[column]) + ")" : "");
       if (cell.empty()) throw Error(place + " is empty; fill it in or remove the line");
-      throw Error(fmt::format("{} is {}, not a {}number; mend it, or remove the line or the column", place,
-                              excerpt(cell), value ? "finite " : "plain "));
+      throw Error(fmt::format(
+          "{} is {}, not a {}number; mend it, remove the line, or give --columns without {}", place,
+          excerpt(cell), value ? "finite " : "plain ", column - opening_.dialect.index_cells));
     }
     const std::size_t comma = cell.find(',');
     if (comma == std::string_view::npos) return;
@@ -134,15 +148,28 @@ class RowCheck {
   }
 
   const Opening& opening_;
+  std::span<const std::uint64_t> used_;
   std::uint64_t point_line_ = 0;  ///< The first with a decimal point.
   std::uint64_t comma_line_ = 0;
   std::string comma_cell_;
   bool commas_are_decimal_ = false;
 };
 
+std::vector<std::uint64_t> used_columns(std::span<const std::size_t> chosen, std::uint64_t columns) {
+  std::vector<bool> is_used(columns, chosen.empty());
+  for (const std::size_t column : chosen) {
+    if (column < columns) is_used[column] = true;
+  }
+  std::vector<std::uint64_t> used;
+  for (std::uint64_t column = 0; column < columns; ++column) {
+    if (is_used[column]) used.push_back(column);
+  }
+  return used;
+}
+
 Description describe_table(const File& file, const Selection& selection) {
   selection.require_rows_as_stored();
-  const Opening opening = read_opening(file);
+  Opening opening = read_opening(file);
   Index index{opening.dialect};
   const std::uint64_t columns = index.dialect.width - index.dialect.index_cells;
   if (columns > limits::columns) {
@@ -153,7 +180,8 @@ Description describe_table(const File& file, const Selection& selection) {
   while (above.number() + 1 < opening.first_line && above.next()) continue;
 
   Rows rows(file, index.dialect, above.place());
-  RowCheck check(opening);
+  index.used = used_columns(selection.columns, columns);
+  RowCheck check(opening, index.used);
   std::uint64_t count = 0;
   for (Lines::Place place = above.place(); const auto* cells = rows.next(); place = rows.lines().place()) {
     if (columns == 0) throw Error("its first lines hold no row of numbers; remove the text above the table");
@@ -164,7 +192,10 @@ Description describe_table(const File& file, const Selection& selection) {
   }
   check.finish();
 
-  Annex annex{.index = engine::to_bytes(index)};
+  if (rows.passed_over() > 0)
+    opening.left_out.push_back(
+        fmt::format("empty rows and comments among the numbers: {}", rows.passed_over()));
+  Annex annex{.index = engine::to_bytes(index), .doubt = opening.doubt};
   if (!opening.names.empty())
     annex.column_names.assign(opening.names.end() - static_cast<std::ptrdiff_t>(columns),
                               opening.names.end());
@@ -184,13 +215,13 @@ class TableDecoder : public Decoder {
 
   void decode(const Window& window, std::span<std::byte> out) override {
     Rows rows(file_, index_.dialect, index_.windows.at(window.rows.first / header_.window_rows));
-    for (std::byte* next = out.data(); next < out.data() + out.size();) {
+    for (std::byte* next = out.data(); next < out.data() + out.size(); next += header_.row_bytes()) {
       const auto* cells = rows.next();
       if (cells == nullptr || cells->size() != index_.dialect.width) refuse_changed_file();
-      for (const std::string_view cell : std::span(*cells).last(header_.columns)) {
-        const std::optional<double> value = parse_decimal(cell);
+      for (const std::uint64_t column : index_.used) {
+        const std::optional<double> value = parse_decimal((*cells)[index_.dialect.index_cells + column]);
         if (!value) refuse_changed_file();
-        next = std::ranges::copy(std::as_bytes(std::span(&*value, 1)), next).out;
+        std::memcpy(next + column * sizeof(double), &*value, sizeof(double));
       }
     }
   }

@@ -61,8 +61,10 @@ Json parse_metadata(const File& file, int attribute_depth = 2) {
       in_attributes = value == "attributes";
       unwanted = value == "consolidated_metadata";
     } else if (event == Json::parse_event_t::key && depth == attribute_depth && in_attributes) {
-      unwanted =
-          std::ranges::none_of(column_name_attributes, [&](const char* name) { return value == name; });
+      const auto is_it = [&](const char* name) { return value == name; };
+      unwanted = std::ranges::none_of(column_name_attributes, is_it) &&
+                 std::ranges::none_of(packing_attributes, is_it) &&
+                 std::ranges::none_of(masking_attributes, is_it) && value != "_ARRAY_DIMENSIONS";
     }
     if (unwanted && depth >= attribute_depth) return false;
     if (++items > most_metadata_items) refuse_metadata("it has too many items");
@@ -264,6 +266,20 @@ std::vector<std::string> column_names_in(const Json& attributes) {
   return {};
 }
 
+/// xarray writes a float's _FillValue in Base64, and in version 2 as the array's own fill value.
+std::string doubt_about_metadata(const Json& json, const Json& attributes) {
+  for (const char* name : packing_attributes) {
+    if (attributes.contains(name)) return doubt_about(name);
+  }
+  for (const char* name : masking_attributes) {
+    if (!attributes.contains(name)) continue;
+    const Json& value = attributes.at(name);
+    if (!value.is_null() && value != "NaN" && value != "AAAAAAAA+H8=") return doubt_about(name);
+  }
+  const bool masks = attributes.contains("_ARRAY_DIMENSIONS") && json.value("fill_value", Json()).is_number();
+  return masks ? doubt_about("_FillValue") : "";
+}
+
 Json attributes_of(const File& file, const Json& json) {
   if (file.path().filename() != ".zarray") return json.value("attributes", Json());
   const std::optional<File> attributes = File::if_present(file.path().parent_path() / ".zattrs");
@@ -316,7 +332,9 @@ Metadata read_metadata(const File& file) {
     (version == 2 ? read_version_2 : read_version_3)(json, array);
     if (array.chunk.size() != array.shape.size()) refuse_metadata("its chunks do not suit its shape");
     if (array.codecs.size() > most_codecs) refuse_metadata("it has too many codecs");
-    array.column_names = column_names_in(attributes_of(file, json));
+    const Json attributes = attributes_of(file, json);
+    array.column_names = column_names_in(attributes);
+    array.doubt = doubt_about_metadata(json, attributes);
     return array;
   });
 }

@@ -36,6 +36,7 @@ struct Metadata {
   bool prefixed_keys = false;  ///< They begin with "c".
   char separator = '.';
   std::vector<std::string> column_names;
+  std::string doubt;  ///< See Annex.
 
   /// The name of the file that holds the chunk, or the shard, at this place in the grid.
   std::string key(const std::vector<std::uint64_t>& place) const;

@@ -67,7 +67,7 @@ void scan_store(const File& file, const Selection& selection, const Format::Foun
     const auto describe = [&]() -> Description {
       Array array(metadata_of(store, name), selection.feature_axis);
       array.header.linked_stamp = array.stamp();
-      return {array.header, {.column_names = array.metadata.column_names}};
+      return {array.header, {.column_names = array.metadata.column_names, .doubt = array.metadata.doubt}};
     };
     found(name, [&] { return name.empty() ? describe() : naming("array " + name, describe); });
     any = true;
@@ -104,6 +104,21 @@ std::unique_ptr<Decoder> open_in_store(const File& file, const ArrayPlace& place
   return open_decoder(std::move(array));
 }
 
+/// Metadata and chunks. Other files may be kept in a store.
+bool is_part_of_store(const ArrayPlace& place, const fs::path& file) {
+  std::error_code error;
+  const fs::path real = fs::weakly_canonical(file, error);
+  const std::string name = real.filename();
+  if (name != "zarr.json" && !name.starts_with(".z") &&
+      name.find_first_not_of("c.0123456789") != std::string::npos)
+    return false;
+  const fs::path store = store_of(open_data(place.file));
+  for (fs::path folder = real.parent_path(); folder.has_relative_path(); folder = folder.parent_path()) {
+    if (fs::equivalent(folder, store, error)) return true;
+  }
+  return false;
+}
+
 }  // namespace
 
 std::optional<fs::path> metadata_in(const fs::path& folder) {
@@ -126,6 +141,7 @@ extern const Format zarr_format = {.name = "zarr",
                                                                    file.path().filename().native()) > 0;
                                        },
                                    .scan = zarr::scan_store,
-                                   .open = zarr::open_in_store};
+                                   .open = zarr::open_in_store,
+                                   .needs_file = zarr::is_part_of_store};
 
 }  // namespace mixtide::io

@@ -37,6 +37,8 @@ struct InputSpec {
   int feature_axis = -1;   ///< The axis of each array that holds the columns; negative from the end.
   bool audio = false;      ///< Whether a folder stands for its audio alone.
   bool reads_rows = true;  ///< If not, Source::needs() leaves out what decoding them takes.
+  /// Unless empty, only these will be used. A table may then have anything in the others, and gives zeros.
+  std::vector<std::size_t> columns = {};
 };
 
 /// The root attribute of a feature file, and the entry of a model's provenance, that holds the settings of

@@ -13,8 +13,6 @@
 
 namespace mixtide::io {
 
-inline constexpr std::int64_t split_format_version = 1;
-
 struct SplitPart {
   std::filesystem::path path;
   const engine::View* rows = nullptr;
@@ -25,6 +23,7 @@ struct SplitSpec {
   std::array<SplitPart, 2> parts;  ///< Views of one source, with the same columns and no row in common.
   std::string type;                ///< From split_type().
   std::optional<engine::Random> shuffle = {};
+  std::vector<std::string> column_names = {};
 };
 
 /// The type in which samples are stored, if they agree and it can be written; else that of their `rows`.
@@ -32,6 +31,9 @@ std::string split_type(const std::vector<std::string>& stored_types, engine::Ele
 
 /// Besides the needs of one view.
 engine::Needs split_needs(const SplitSpec& spec, int ranks);
+
+/// Throws a UsageError if the name is that of another format's files.
+void require_hdf5_name(const std::string& option, const std::filesystem::path& path);
 
 /// Throws an Error that gives both figures if the files would not fit on their disks.
 void require_disk_space(const SplitSpec& spec);
