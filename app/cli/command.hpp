@@ -33,6 +33,7 @@ std::unique_ptr<Command> make_features_command();
 std::unique_ptr<Command> make_kmeans_command();
 std::unique_ptr<Command> make_gmm_command();
 std::unique_ptr<Command> make_predict_command();
+std::unique_ptr<Command> make_sample_command();
 std::unique_ptr<Command> make_stats_command();
 std::unique_ptr<Command> make_enroll_command();
 std::unique_ptr<Command> make_score_command();

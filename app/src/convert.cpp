@@ -10,6 +10,7 @@
 #include <mixtide/io/model_file.hpp>
 #include <mixtide/io/speaker_file.hpp>
 #include <mixtide/io/statistics_file.hpp>
+#include <mixtide/model_forms.hpp>
 
 #include "convert_job.hpp"
 #include "graph_call.hpp"
@@ -46,8 +47,13 @@ constexpr std::array model_writers{
 bool is_stack_kind(std::string_view kind) { return kind == io::speakers_kind || kind == io::statistics_kind; }
 
 Contents model_contents(const Model& model) {
-  return {std::holds_alternative<GmmModel>(model) ? "gmm" : "kmeans", 1, centres(model).rows,
-          centres(model).columns, std::visit([](const auto& kind) { return kind.provenance; }, model)};
+  const auto* mixture = std::get_if<GmmModel>(&model);
+  return {mixture != nullptr ? "gmm" : "kmeans",
+          1,
+          centres(model).rows,
+          centres(model).columns,
+          std::visit([](const auto& kind) { return kind.provenance; }, model),
+          mixture != nullptr ? mixture->covariance : Covariance::diagonal};
 }
 
 Contents contents_of_file(const fs::path& file) {
@@ -76,6 +82,7 @@ Contents first_ranks_contents(engine::Communicator& ranks, const std::function<C
   ranks.share(contents.count);
   ranks.share(contents.components);
   ranks.share(contents.columns);
+  ranks.share(contents.covariance);
   return contents;
 }
 
@@ -95,8 +102,12 @@ class ModelConversion final : public app::ConvertJob {
   }
 
   engine::Needs needs() const override {
-    return {{"model", contents_.components * (2 * contents_.columns + 1) * sizeof(double)},
-            io::model_writing_need(contents_.components, contents_.columns)};
+    // Other formats hold a spherical mixture as a diagonal copy.
+    const bool widened = contents_.covariance == Covariance::spherical;
+    const Covariance form = widened ? Covariance::diagonal : contents_.covariance;
+    return {
+        {"model", (widened ? 2 : 1) * forms::mixture_bytes(form, contents_.components, contents_.columns)},
+        io::model_writing_need(contents_.components, contents_.columns, form)};
   }
 
   void write(engine::Context& context, std::size_t /*threads*/) override {
@@ -123,6 +134,7 @@ Contents read_contents(Session& session, const fs::path& file) {
 Conversion convert(Session& session, const Files& input, const ConvertOptions& options,
                    const RunOptions& run) {
   if (input.paths.empty()) throw UsageError("no input is given");
+  if (!input.row_weights.empty()) throw UsageError("--row-weights does not apply to convert");
   if (run.output.empty()) throw UsageError("-o is missing: give the file or folder to write");
   app::Resources& resources = app::Resources::of(session);
   engine::Communicator ranks = resources.new_communicator();

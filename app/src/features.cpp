@@ -241,6 +241,8 @@ speaker::Features extract_features(const Caller& caller, const Files& input,
   if (input.paths.empty()) throw UsageError("no input is given");
   if (!input.dataset.empty())
     throw UsageError("--dataset does not apply to audio; --channel chooses a channel");
+  if (!input.row_weights.empty())
+    throw UsageError("audio takes no --row-weights; apply them to the features");
   if (narrows(input.view)) throw UsageError("audio takes no view; apply it to the features");
   if (run.output.empty() && !run.dry_run) throw UsageError("-o is missing: give the folder for the features");
   if (same_folder(run.output, options.labels_output))

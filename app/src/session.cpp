@@ -1,12 +1,12 @@
 #include <fmt/format.h>
 
+#include <mixtide/algorithms/covariance.hpp>
 #include <mixtide/algorithms/portable_math.hpp>
 #include <mixtide/algorithms/trainer.hpp>
 #include <mixtide/engine/stall.hpp>
 #include <mixtide/io/mock.hpp>
 #include <mixtide/io/model_file.hpp>
 #include <mixtide/mixtide.hpp>
-#include <mixtide/model_forms.hpp>
 
 #include "data.hpp"
 #include "resources.hpp"
@@ -90,12 +90,7 @@ const Matrix& centres(const Model& model) {
 }
 
 Criteria information_criteria(const GmmModel& model, double mean_log_likelihood, double rows) {
-  const std::size_t stored = model.covariances.values.size();
-  const std::size_t columns = model.means.columns;
-  // A symmetric matrix counts by its triangle. The weights sum to 1, so one of them is not free.
-  const std::size_t spreads =
-      forms::has_matrices(model.covariance) ? (stored + stored / columns) / 2 : stored;
-  const auto parameters = static_cast<double>(model.weights.size() + model.means.values.size() + spreads) - 1;
+  const auto parameters = static_cast<double>(algorithms::free_parameters(model));
   const double deviance = -2 * mean_log_likelihood * rows;
   return {deviance + 2 * parameters, deviance + parameters * algorithms::portable_log(rows)};
 }

@@ -31,11 +31,11 @@ Covariance form_of_shape(const hdf5::Shape& shape, std::size_t components, std::
     const auto form = static_cast<Covariance>(i);
     const hdf5::Shape wanted = forms::stored_shape(form, components, columns);
     if (shape == wanted) return form;
-    known.push_back(fmt::format("({}) for {}", fmt::join(wanted, ", "), forms::name_of(form)));
+    known.push_back(fmt::format("{} for {}", fmt::join(wanted, " x "), forms::name_of(form)));
   }
   if (shape == hdf5::Shape{components, 1}) return Covariance::spherical;
-  throw Error(fmt::format("its shape is ({}), but beside {} x {} means it must be {}", fmt::join(shape, ", "),
-                          components, columns, fmt::join(known, " or ")));
+  throw Error(fmt::format("its shape is {}, but beside {} x {} means it must be {}", fmt::join(shape, " x "),
+                          components, columns, fmt::join(known, ", or ")));
 }
 
 bool is_nearly_symmetric(const Matrix& square) {
@@ -61,9 +61,36 @@ Covariance form_of_square(Matrix square, std::optional<Covariance> meant) {
                   square.rows));
 }
 
+/// A singular matrix passes, as does what rounding makes of one: those are floored where they are used. So do
+/// the faults that have messages of their own.
+void refuse_indefinite(const GmmModel& model) {
+  Matrix square(model.means.columns, model.means.columns);
+  const std::size_t size = square.values.size();
+  for (std::size_t k = 0; k * size < model.covariances.values.size(); ++k) {
+    std::copy_n(&model.covariances.values[k * size], size, square.values.begin());
+    bool plausible = is_nearly_symmetric(square);
+    for (std::size_t d = 0; d < square.rows; ++d) {
+      plausible = plausible && square(d, d) > 0 && std::isfinite(square(d, d));
+      square(d, d) *= 1.001;
+    }
+    if (!plausible || invert_symmetric(square.values, square.rows)) continue;
+    throw Error(
+        fmt::format("{} is not positive semidefinite: in some direction its variance is negative. Correct "
+                    "it, or add to its diagonal.",
+                    model.covariance == Covariance::tied
+                        ? "the covariance"
+                        : fmt::format("the covariance of component {} (counted from 0)", k)));
+  }
+}
+
 }  // namespace
 
 void require_covariances_size(Covariance form, std::uint64_t components, std::uint64_t columns) {
+  constexpr std::uint64_t most_columns = 1'024;  // As in training, and checked here before any is inverted.
+  if (forms::has_matrices(form) && columns > most_columns) {
+    throw Error(fmt::format("it has {} columns, beyond the limit of {} for {} covariances", columns,
+                            most_columns, forms::name_of(form)));
+  }
   constexpr std::uint64_t most = std::uint64_t{limits::components} * limits::columns;
   if (form != Covariance::full || components * columns * columns <= most) return;
   throw Error(fmt::format("{0} full covariances of {1} x {1} are beyond the limit of {2} values in all",
@@ -96,6 +123,7 @@ GmmModel read_any_mixture(hid_t file, const std::string& covariances, std::optio
   if (!stated && model.covariance == Covariance::diagonal && components == columns &&
       covariances != "/variances")
     model.covariance = form_of_square(model.covariances, meant);
+  if (forms::has_matrices(model.covariance)) refuse_indefinite(model);
   return model;
 }
 

@@ -17,7 +17,7 @@ namespace mixtide::io {
 /// Throws past the limits on components and columns, or for none.
 void require_model_shape(std::uint64_t components, std::uint64_t columns);
 
-/// Throws for more values than the largest diagonal mixture has.
+/// Throws for matrices that are too wide, or have more values than the largest diagonal mixture has.
 void require_covariances_size(Covariance form, std::uint64_t components, std::uint64_t columns);
 
 /// From the attributes of a file. They throw for a name that is not known.

@@ -116,10 +116,16 @@ Seeds kaldi_gmm_seeds() {
   GmmModel model{.weights = {0.25, 0.75}, .means = Matrix(2, 2), .covariances = Matrix(2, 2)};
   model.means.values = {1, -2, 3, 0.5};
   model.covariances.values = {1, 2, 0.3, 4};
+  GmmModel full = model;
+  full.covariance = Covariance::full;
+  full.covariances = Matrix(2, 4);
+  full.covariances.values = {1, 0.5, 0.5, 2, 0.3, -1, -1, 4};
   Seeds seeds;
-  for (const bool binary : {true, false}) {
-    std::string& seed = seeds.emplace_back();
-    io::kaldi::StoredGmm(model).write(binary, [&](std::string_view piece) { seed += piece; });
+  for (const GmmModel& mixture : {model, full}) {
+    for (const bool binary : {true, false}) {
+      std::string& seed = seeds.emplace_back();
+      io::kaldi::StoredGmm(mixture).write(binary, [&](std::string_view piece) { seed += piece; });
+    }
   }
   return seeds;
 }

@@ -145,8 +145,8 @@ def test_a_model_goes_to_kaldis_formats_and_back():
 
     write_file("short.dubm", Path("kaldi.dubm").read_bytes()[:-20])
     refusal("info short.dubm", "short.dubm", "truncated")
-    write_file("full.ubm", b"\0B<FullGMM> ")
-    refusal("predict full.ubm x.npy", "full.ubm", "fgmm-global-to-gmm")
+    write_file("final.mdl", b"\0B<TransitionModel> ")
+    refusal("predict final.mdl x.npy", "final.mdl", "init-ubm")
     write("start.h5", **model | {"covariances": np.full((2, 3), 1e60)})
     succeed("gmm x.npy --init start.h5 --iterations 0 -o wide.h5")
     refusal("convert wide.h5 --to kaldi -o wide.dubm", "wide.dubm", "float32")

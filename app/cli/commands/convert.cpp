@@ -18,7 +18,7 @@ class ConvertCommand : public Command {
         "Conversion (INPUT is a model, speakers or statistics; or a folder or list of Bob's files)");
     parser.path({"output,o", "OUT", "The file to write; a folder for many of Bob's files"},
                 settings.run.output);
-    parser.choice({"to", "", "The format to write"}, options_.to, file_formats);
+    parser.choice({"to", "", "The format to write", "mixtide"}, to_, file_formats);
     parser.path({"subjects", "LIST", "The enrolment list that says whose Bob's references are"},
                 options_.subjects);
     parser.path({"root", "DIR", "A listed file is DIR/path + EXT", "the list's folder"}, settings.files.root);
@@ -29,9 +29,15 @@ class ConvertCommand : public Command {
 
   void check(const Settings& settings) const override {
     if (settings.run.output.empty()) throw UsageError("-o is missing: give the file or folder to write");
+    const std::string extension = lower_case(settings.run.output.extension().string());
+    if (!to_ && (extension == ".dubm" || extension == ".ubm" || extension == ".mdl")) {
+      throw UsageError(settings.run.output.string() +
+                       " is named like a model of Kaldi's. Give --to kaldi, or --to mixtide for HDF5.");
+    }
   }
 
   Figures run(Session& session, Settings& settings) override {
+    options_.to = to_.value_or(options_.to);
     const Conversion done = convert(session, settings.files, options_, settings.run);
     Figures figures;
     figures.add("kind", done.contents.kind);
@@ -51,6 +57,7 @@ class ConvertCommand : public Command {
 
  private:
   ConvertOptions options_;
+  std::optional<FileFormat> to_;
 };
 
 }  // namespace

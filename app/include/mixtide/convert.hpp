@@ -24,6 +24,7 @@ struct Contents {
   std::size_t components = 0;
   std::size_t columns = 0;
   Provenance provenance = {};
+  Covariance covariance = Covariance::diagonal;  ///< Of a mixture.
 };
 
 struct Conversion {

@@ -21,7 +21,9 @@ SpeakerCall::SpeakerCall(const Caller& caller, const Background& ubm, const File
       use_(std::move(use)),
       block_rows_(resources_.block_rows > 0 ? resources_.block_rows
                                             : engine::default_block_rows(ubm.model.means.columns)),
-      call_(caller, run, joined(std::move(other_inputs), files)) {}
+      call_(caller, run, joined(std::move(other_inputs), files)) {
+  if (!files.row_weights.empty()) throw UsageError("--row-weights does not apply to stats, enroll or score");
+}
 
 Report SpeakerCall::run(const Steps& steps) {
   const auto scan = [&](engine::Context& context) {

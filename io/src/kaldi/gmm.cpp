@@ -2,13 +2,11 @@
 
 #include <fmt/format.h>
 
-#include <algorithm>
-#include <cmath>
-#include <limits>
-#include <numbers>
+#include <numeric>
 
 #include "matrix.hpp"
 #include "model_datasets.hpp"
+#include "symmetric.hpp"
 
 namespace mixtide::io::kaldi {
 namespace {
@@ -44,32 +42,61 @@ class GmmParser {
     return matrix;
   }
 
+  /// Fills the lower triangle of a `size` x `size` matrix.
+  void triangle(std::span<double> matrix, std::size_t size) {
+    const StoredMatrix stored = pass_triangle(cursor_, binary_, size);
+    MatrixReader reader(cursor_.file(), stored);
+    std::vector<std::byte> row(size * stored.element.bytes());
+    for (std::size_t d = 0, first = 0; d < size; first += ++d) {
+      reader.read({first, first + d + 1}, {0, 1}, row.data());
+      convert(stored.element, row.data(), d + 1, engine::ElementType::float64,
+              std::as_writable_bytes(matrix.subspan(d * size)).data());
+    }
+  }
+
  private:
   Cursor cursor_;
   bool binary_;
 };
 
-void append_bits(std::string& bytes, std::uint32_t bits) {
-  for (int shift = 0; shift < 32; shift += 8) bytes += static_cast<char>(bits >> shift);
+void read_diagonal_parts(GmmParser& parser, GmmModel& model) {
+  parser.expect("<INV_VARS>");
+  model.covariances = parser.values();
+  if (model.covariances.rows != model.means.rows || model.covariances.columns != model.means.columns) {
+    throw Error(fmt::format("it is damaged: it has {} x {} means, but {} x {} variances", model.means.rows,
+                            model.means.columns, model.covariances.rows, model.covariances.columns));
+  }
+  for (std::size_t i = 0; i < model.means.values.size(); ++i) {
+    model.means.values[i] /= model.covariances.values[i];
+    model.covariances.values[i] = 1 / model.covariances.values[i];
+  }
 }
 
-/// A vector if it has no columns.
-void write_part(std::string_view token, std::span<const float> values, std::size_t columns, bool binary,
-                const std::function<void(std::string_view)>& append) {
-  std::string piece = fmt::format("{} {}", token, !binary ? " [" : columns > 0 ? "FM " : "FV ");
-  for (const std::size_t size : {values.size() / std::max<std::size_t>(columns, 1), columns}) {
-    if (binary && size > 0) append_bits(piece += '\4', static_cast<std::uint32_t>(size));
+void read_full_parts(GmmParser& parser, const File& file, GmmModel& model) {
+  const std::size_t components = model.means.rows;
+  const std::size_t columns = model.means.columns;
+  require_covariances_size(Covariance::full, components, columns);
+  parser.expect("<INV_COVARS>");
+  // Even as text, each value of a triangle takes two bytes.
+  if (components * columns * (columns + 1) > file.size()) {
+    throw Error(fmt::format("it is truncated or damaged: {} bytes cannot hold {} covariances of {} columns",
+                            file.size(), components, columns));
   }
-  for (std::size_t i = 0; i < values.size(); ++i) {
-    if (binary) {
-      append_bits(piece, std::bit_cast<std::uint32_t>(values[i]));
-    } else {
-      // Nine digits tell a reader that these are float32.
-      piece += fmt::format("{} {:.9g}", columns > 0 && i % columns == 0 ? "\n " : "", values[i]);
+  model.covariance = Covariance::full;
+  model.covariances = Matrix(components, columns * columns);
+  for (std::size_t k = 0; k < components; ++k) {
+    const std::span<double> matrix = model.covariances.row(k);
+    parser.triangle(matrix, columns);
+    if (!invert_symmetric(matrix, columns)) {
+      throw Error(
+          fmt::format("the inverse covariance of component {} (counted from 0) is not positive definite, so "
+                      "Kaldi cannot use it either",
+                      k));
     }
-    if (piece.size() >= 1 << 16) append(std::exchange(piece, {}));
+    const std::vector<double> scaled(model.means.row(k).begin(), model.means.row(k).end());
+    for (std::size_t d = 0; d < columns; ++d)
+      model.means(k, d) = std::inner_product(scaled.begin(), scaled.end(), &matrix[d * columns], 0.0);
   }
-  append(binary ? piece : piece + " ]\n");
 }
 
 }  // namespace
@@ -81,61 +108,22 @@ bool is_gmm(const File& file) {
 
 GmmModel read_gmm(const File& file) {
   GmmParser parser(file);
-  const bool older = parser.accept("<DiagGMMBegin>");
-  if (!older && !parser.accept("<DiagGMM>")) {
-    throw Error(
-        "it is a Kaldi model, but not one diagonal mixture; fgmm-global-to-gmm makes that of a full one");
-  }
+  const bool full = parser.accept("<FullGMM>") || parser.accept("<FullGMMBegin>");
+  if (!full && !parser.accept("<DiagGMM>") && !parser.accept("<DiagGMMBegin>"))
+    throw Error("it is a Kaldi model, but not one mixture; init-ubm makes that of an acoustic model");
   if (parser.accept("<GCONSTS>")) parser.values();
   parser.expect("<WEIGHTS>");
   GmmModel model{.weights = parser.values().values};
-  parser.expect("<MEANS_INVVARS>");
+  parser.expect(full ? "<MEANS_INVCOVARS>" : "<MEANS_INVVARS>");
   model.means = parser.values();
-  parser.expect("<INV_VARS>");
-  model.covariances = parser.values();
-  if (!parser.accept("<DiagGMMEnd>")) parser.expect("</DiagGMM>");
-  if (model.means.rows != model.weights.size() || model.covariances.rows != model.means.rows ||
-      model.covariances.columns != model.means.columns) {
-    throw Error(fmt::format("it is damaged: it has {} weights, {} x {} means and {} x {} variances",
-                            model.weights.size(), model.means.rows, model.means.columns,
-                            model.covariances.rows, model.covariances.columns));
+  if (model.means.rows != model.weights.size()) {
+    throw Error(fmt::format("it is damaged: it has {} weights, but {} x {} means", model.weights.size(),
+                            model.means.rows, model.means.columns));
   }
-  for (std::size_t i = 0; i < model.means.values.size(); ++i) {
-    model.means.values[i] /= model.covariances.values[i];
-    model.covariances.values[i] = 1 / model.covariances.values[i];
-  }
+  full ? read_full_parts(parser, file, model) : read_diagonal_parts(parser, model);
+  if (!parser.accept(full ? "<FullGMMEnd>" : "<DiagGMMEnd>"))
+    parser.expect(full ? "</FullGMM>" : "</DiagGMM>");
   return model;
-}
-
-StoredGmm::StoredGmm(const GmmModel& model) : columns_(model.means.columns) {
-  if (model.covariance != Covariance::diagonal) throw Error("only diagonal mixtures go to Kaldi");
-  scaled_means_.reserve(model.means.values.size());
-  precisions_.reserve(model.means.values.size());
-  for (std::size_t k = 0; k < model.means.rows; ++k) {
-    // A weight of 0 would make the constant infinite.
-    weights_.push_back(std::max(static_cast<float>(model.weights[k]), std::numeric_limits<float>::min()));
-    double constant = std::log(double{weights_.back()});
-    for (std::size_t i = k * columns_; i < (k + 1) * columns_; ++i) {
-      const double precision = precisions_.emplace_back(static_cast<float>(1 / model.covariances.values[i]));
-      const double scaled = scaled_means_.emplace_back(static_cast<float>(model.means.values[i] * precision));
-      constant += (std::log(precision / (2 * std::numbers::pi)) - scaled * scaled / precision) / 2;
-    }
-    if (!std::isfinite(constants_.emplace_back(static_cast<float>(constant)))) {
-      throw Error(
-          fmt::format("component {} is beyond the range of float32, in which Kaldi stores models; "
-                      "standardise the features, or train with a larger --variance-floor",
-                      k));
-    }
-  }
-}
-
-void StoredGmm::write(bool binary, const std::function<void(std::string_view)>& append) const {
-  append(binary ? std::string(binary_mark) + "<DiagGMM> " : "<DiagGMM> \n");
-  write_part("<GCONSTS>", constants_, 0, binary, append);
-  write_part("<WEIGHTS>", weights_, 0, binary, append);
-  write_part("<MEANS_INVVARS>", scaled_means_, columns_, binary, append);
-  write_part("<INV_VARS>", precisions_, columns_, binary, append);
-  append(binary ? "</DiagGMM> " : "</DiagGMM> \n");
 }
 
 }  // namespace mixtide::io::kaldi

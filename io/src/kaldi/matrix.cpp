@@ -77,8 +77,9 @@ std::size_t significant_digits(std::string_view word) {
   return count;
 }
 
-/// A vector stays on the line of its opening bracket.
-StoredMatrix pass_text(Cursor& cursor, const std::function<void()>& heartbeat) {
+/// A vector stays on the line of its opening bracket, unless line ends are among the `blanks`.
+StoredMatrix pass_text(Cursor& cursor, const std::function<void()>& heartbeat,
+                       std::string_view blanks = " \t\r") {
   cursor.skip(white_space);
   if (!cursor.accept("[")) {
     throw Error(fmt::format("no Kaldi matrix begins at byte {}, where it has {}", cursor.offset(),
@@ -89,7 +90,7 @@ StoredMatrix pass_text(Cursor& cursor, const std::function<void()>& heartbeat) {
   std::uint64_t in_row = 0;
   for (std::uint64_t steps = 1;; ++steps) {
     if (steps % (1 << 20) == 0) heartbeat();
-    cursor.skip(" \t\r");
+    cursor.skip(blanks);
     const int next = cursor.peek();
     if (next == Cursor::end_of_file) throw Error("it is truncated: a matrix lacks its closing bracket");
     if (next != ']' && row_ends.find(static_cast<char>(next)) == std::string_view::npos) {
@@ -131,6 +132,30 @@ float between_quartiles(const std::array<float, 4>& marks, int code) {
 
 StoredMatrix pass_matrix(Cursor& cursor, bool binary, const std::function<void()>& heartbeat) {
   return binary ? pass_binary(cursor) : pass_text(cursor, heartbeat);
+}
+
+StoredMatrix pass_triangle(Cursor& cursor, bool binary, std::uint64_t size) {
+  const std::uint64_t offset = cursor.offset();
+  const std::uint64_t values = size * (size + 1) / 2;
+  if (!binary) {
+    const StoredMatrix triangle = pass_text(
+        cursor, [] {}, between_values);
+    if (triangle.rows == values) return triangle;
+    refuse_at(offset,
+              fmt::format("a triangle of {} rows has {} values, not {}", size, triangle.rows, values));
+  }
+  const bool single = cursor.accept("FP ");
+  if (!single && !cursor.accept("DP ")) refuse_at(offset, "no symmetric matrix begins there");
+  if (const std::uint64_t stored = read_size(cursor, true); stored != size)
+    refuse_at(offset, fmt::format("a symmetric matrix has {} rows, not {}", stored, size));
+  const StoredMatrix triangle{.element = *Element::of('f', single ? 4 : 8, false),
+                              .is_vector = true,
+                              .rows = values,
+                              .columns = 1,
+                              .start = cursor.offset()};
+  cursor.file().require_bytes(triangle.start, values * triangle.element.bytes());
+  cursor.seek(triangle.start + values * triangle.element.bytes());
+  return triangle;
 }
 
 void MatrixReader::read(engine::Range rows, engine::Range columns, std::byte* out) {

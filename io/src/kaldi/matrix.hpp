@@ -26,6 +26,10 @@ struct StoredMatrix {
 StoredMatrix pass_matrix(
     Cursor& cursor, bool binary, const std::function<void()>& heartbeat = [] {});
 
+/// Likewise for a symmetric matrix of `size` rows, which is stored as its lower triangle, row by row. The
+/// result is a vector of those values.
+StoredMatrix pass_triangle(Cursor& cursor, bool binary, std::uint64_t size);
+
 class MatrixReader {
  public:
   MatrixReader(const File& file, const StoredMatrix& matrix) : matrix_(matrix), cursor_(file, matrix.start) {}

@@ -9,7 +9,8 @@
 #include <mixtide/io/output_file.hpp>
 #include <mixtide/model.hpp>
 
-/// Nothing here is collective. Shapes are checked; values are not.
+/// Nothing here is collective. Shapes are checked, and that no covariance is indefinite; other values are
+/// not.
 namespace mixtide::io {
 
 inline constexpr int model_format_version = 1;
@@ -17,7 +18,7 @@ inline constexpr int model_format_version = 1;
 /// Equal models give equal bytes.
 void write_model(const Model& model, const OutputFile& output);
 
-/// As Kaldi's DiagGmm, which rounds to float32.
+/// As Kaldi's DiagGmm or FullGmm, which round to float32.
 void write_kaldi_model(const GmmModel& model, bool binary, const OutputFile& output);
 
 /// What either of those holds besides the model.
