@@ -67,6 +67,7 @@ template <class T>
 void ChunkPosteriors<T>::score(const engine::Block& rows, std::span<const std::byte> upcoming,
                                bool all_exact) {
   rows_ = rows.rows;
+  weights_ = rows.weights;
   const ChunkView<T> view = chunk_.view(rows_, upcoming);
   routines_.load(rows, mixture_.frame, view);
   std::fill_n(best_.data(), capacity_, -infinity<T>);
@@ -128,8 +129,12 @@ void ChunkPosteriors<T>::score_far(const engine::Block& rows, std::size_t row) {
   const engine::Block stored = rows_of(rows, row);
   far_scores_.resize(mixture_.slots());
   for (std::size_t slot = 0; slot < mixture_.slots(); ++slot) far_scores_[slot] = exact_score(stored, slot);
+  constexpr double lowest = -1e290;
+  if (weights_ != nullptr && weights_[row] == 0) {
+    for (double& score : far_scores_) score = std::max(score, lowest);
+  }
   const double best = std::ranges::max(far_scores_);
-  if (best < -1e290) {
+  if (best < lowest) {
     throw Error(
         fmt::format("row {} of the data (counted from 0) is too far from every component to have a "
                     "likelihood. Leave it out, or train with a higher --variance-floor.",
@@ -197,12 +202,19 @@ double ChunkPosteriors<T>::normalise(std::int32_t* assignments) {
   // One logarithm serves many rows: totals lie between 1 and 2^16, so a product of 32 stays finite.
   double sum = 0;
   for (std::size_t first = 0; first < rows_; first += 32) {
+    const std::size_t end = std::min(first + 32, rows_);
+    const double weight = weights_ != nullptr ? weights_[first] : 1;
+    if (weights_ != nullptr &&
+        std::any_of(weights_ + first, weights_ + end, [&](double other) { return other != weight; })) {
+      for (std::size_t row = first; row < end; ++row) sum += weights_[row] * log_likelihood(row);
+      continue;
+    }
     double product = 1;
-    for (std::size_t row = first; row < std::min(first + 32, rows_); ++row) {
-      sum += offsets_[row] + best_[row];
+    for (std::size_t row = first; row < end; ++row) {
+      sum += weight * (offsets_[row] + best_[row]);
       product *= totals_[row];
     }
-    sum += portable_log(product);
+    sum += weight * portable_log(product);
   }
   return sum;
 }

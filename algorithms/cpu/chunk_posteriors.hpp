@@ -19,14 +19,14 @@ class ChunkPosteriors {
   ChunkPosteriors(const Routines& routines, const PackedMixture<T>& mixture);
 
   /// Scores every slot. Tight ones too far below the best keep an upper bound, unless `all_exact`.
-  /// Throws Error for a row whose likelihood is beyond float64.
+  /// Throws Error for a row whose likelihood is beyond float64, unless its weight is 0.
   void score(const engine::Block& rows, std::span<const std::byte> upcoming, bool all_exact);
   /// Between score() and normalise(): a log-density less the row's best.
   T relative_score(std::size_t slot, std::size_t row) const {
     return scores_[slot * stride_ + row] - best_[row];
   }
 
-  /// Puts posteriors in place of the scores. Returns the sum of the rows' log-likelihoods.
+  /// Puts posteriors in place of the scores. Returns the weighted sum of the rows' log-likelihoods.
   /// If `assignments` is not null, it gets each row's best component.
   double normalise(std::int32_t* assignments);
 
@@ -72,6 +72,7 @@ class ChunkPosteriors {
   std::vector<std::uint32_t> starts_;
   std::vector<double> far_scores_;
   std::size_t rows_ = 0;
+  const double* weights_ = nullptr;
   bool any_far_ = false;
 };
 

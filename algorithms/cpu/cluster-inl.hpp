@@ -54,17 +54,44 @@ HWY_INLINE void screen_tile(const float* HWY_RESTRICT panel, std::size_t columns
   }
 }
 
+/// The two least keys of each row, and the first label of the group that has the least.
+struct Leaders {
+  HWY_ALIGN std::int32_t least[max_chunk_rows];
+  HWY_ALIGN std::int32_t next[max_chunk_rows];
+  HWY_ALIGN std::int32_t labels[max_chunk_rows];
+
+  HWY_INLINE void clear(std::size_t rows) {
+    std::fill_n(least, rows, std::bit_cast<std::int32_t>(std::numeric_limits<float>::infinity()));
+    std::copy_n(least, rows, next);
+    std::fill_n(labels, rows, 0);
+  }
+
+  /// Takes in those of a later stripe, and notes its least bounds.
+  template <class D>
+  HWY_INLINE void merge(const Leaders& stripe, std::size_t rows, float* stripe_least) {
+    const hn::RebindToSigned<D> bits;
+    for (std::size_t row = 0; row < rows; row += lanes<D>) {
+      const auto ours = hn::Load(bits, least + row);
+      const auto theirs = hn::Load(bits, stripe.least + row);
+      const auto second = hn::Min(hn::Load(bits, next + row), hn::Load(bits, stripe.next + row));
+      hn::Store(hn::Min(second, hn::Max(ours, theirs)), bits, next + row);
+      hn::Store(hn::Min(ours, theirs), bits, least + row);
+      hn::Store(hn::IfThenElse(hn::Lt(theirs, ours), hn::Load(bits, stripe.labels + row),
+                               hn::Load(bits, labels + row)),
+                bits, labels + row);
+      hn::Store(hn::BitCast(D(), hn::And(theirs, hn::Set(bits, ~7))), D(), stripe_least + row);
+    }
+  }
+};
+
 template <class D>
-void screen(const ChunkView<float>& view, const float* weights, std::size_t groups, float shrink,
-            Screened& result) {
+void screen(const ChunkView<float>& view, const PackedCentres& centres, Screened& result) {
   const D d;
   const ChunkView<float> chunk = view;
-  HWY_ALIGN float row_terms[row_step];
-  HWY_ALIGN std::int32_t least[row_step], next[row_step], labels[row_step] = {};
-  std::fill_n(least, row_step, std::bit_cast<std::int32_t>(std::numeric_limits<float>::infinity()));
-  std::copy_n(least, row_step, next);
+  const auto [weights, groups, stripe_groups, shrink] = centres;
+  HWY_ALIGN float row_terms[max_chunk_rows];
 
-  for (std::size_t row = 0; row < row_step; row += panel_rows<D>) {
+  for (std::size_t row = 0; row < chunk.rows; row += panel_rows<D>) {
     const float* panel = panel_at(chunk, row);
     hn::Vec<D> squares[tile_vectors<D>];
     for (auto& square : squares) square = hn::Zero(d);
@@ -83,21 +110,29 @@ void screen(const ChunkView<float>& view, const float* weights, std::size_t grou
 
   const std::size_t group_size = (chunk.columns + 1) * cluster_group;
   const std::size_t step = groups_in_cache(group_size * sizeof(float));
-  Prefetcher prefetcher(chunk.upcoming, groups * row_step / panel_rows<D>);
-  for (std::size_t first = 0; first < groups; first += step) {
-    const std::size_t end = std::min(first + step, groups);
-    for (std::size_t row = 0; row < row_step; row += panel_rows<D>) {
-      for (std::size_t group = first; group < end; ++group) {
-        prefetcher.advance();
-        screen_tile<D>(panel_at(chunk, row), chunk.columns, weights + group * group_size, row_terms + row,
-                       static_cast<std::int32_t>(group * cluster_group), least + row, next + row,
-                       labels + row);
+  Prefetcher prefetcher(chunk.upcoming, groups * chunk.rows / panel_rows<D>);
+  Leaders all, stripe;
+  all.clear(chunk.rows);
+  float* stripe_least = result.stripe_least;
+  for (std::size_t top = 0; top < groups; top += stripe_groups, stripe_least += chunk.capacity) {
+    const std::size_t bottom = std::min(top + stripe_groups, groups);
+    stripe.clear(chunk.rows);
+    for (std::size_t first = top; first < bottom; first += step) {
+      const std::size_t end = std::min(first + step, bottom);
+      for (std::size_t row = 0; row < chunk.rows; row += panel_rows<D>) {
+        for (std::size_t group = first; group < end; ++group) {
+          prefetcher.advance();
+          screen_tile<D>(panel_at(chunk, row), chunk.columns, weights + group * group_size, row_terms + row,
+                         static_cast<std::int32_t>(group * cluster_group), stripe.least + row,
+                         stripe.next + row, stripe.labels + row);
+        }
       }
     }
+    all.merge<D>(stripe, chunk.rows, stripe_least);
   }
-  for (std::size_t row = 0; row < row_step; ++row) {
-    result.label[row] = labels[row] + (least[row] & 7);
-    result.runner_up[row] = std::bit_cast<float>(next[row] & ~7);
+  for (std::size_t row = 0; row < chunk.rows; ++row) {
+    result.label[row] = all.labels[row] + (all.least[row] & 7);
+    result.runner_up[row] = std::bit_cast<float>(all.next[row] & ~7);
   }
 }
 

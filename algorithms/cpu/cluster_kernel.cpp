@@ -1,8 +1,10 @@
 // K-means in two steps. A float32 product bounds every distance from below. The centre with the least bound
-// is measured in float64, and is the nearest if that beats all other bounds; otherwise all centres are
-// measured. So labels and sums are those of float64, at nearly the speed of float32.
+// is measured in float64, and is the nearest if that beats all other bounds; otherwise the stripes
+// of centres whose bounds it does not beat are measured too. So labels and sums are those of float64, at
+// nearly the speed of float32.
 #include <limits>
 #include <numeric>
+#include <optional>
 
 #include "cpu/buffers.hpp"
 #include "cpu/kernels.hpp"
@@ -18,6 +20,27 @@ std::size_t cluster_weight_count(std::size_t centres, std::size_t columns) {
   return round_up(centres, cluster_group) * (columns + 1);
 }
 
+constexpr std::size_t most_stripes = 256;
+constexpr std::size_t side_by_side_bytes = 1 << 20;
+
+/// Long enough that keeping a stripe's least bound costs little beside its products.
+std::size_t groups_in_stripe(std::size_t groups, std::size_t columns) {
+  return std::max(groups / most_stripes, 2048 / columns) + 1;
+}
+
+/// Where the centres outgrow a core's cache, more rows at a time save fetching them.
+std::size_t cluster_chunk_rows(const SumLayout& layout) {
+  const bool large = cluster_weight_count(layout.components, layout.columns) * sizeof(float) > 512 << 10;
+  return large && layout.columns <= 1024 ? 2 * row_step : row_step;
+}
+
+/// Whether a thread sums one cluster at a time, and not all side by side. The bits are the same.
+bool sums_in_turn(const SumLayout& layout) { return layout.size() * sizeof(double) > side_by_side_bytes; }
+
+std::size_t thread_sums(const SumLayout& layout) {
+  return sums_in_turn(layout) ? layout.stride() : layout.size();
+}
+
 struct Clusters {
   Clusters(const Routines& table, const Matrix& matrix, Moments moments, RowSink row_sink)
       : routines(table),
@@ -26,6 +49,7 @@ struct Clusters {
         sink(std::move(row_sink)),
         frame(frame_of_centres(matrix)),
         groups(round_up(matrix.rows, cluster_group) / cluster_group),
+        stripe_groups(groups_in_stripe(groups, matrix.columns)),
         weights(cluster_weight_count(matrix.rows, matrix.columns)) {
     // Rounding errors, in units of 2^-24 (|z|^2 + |c|^2): twice each step of the product, once each step of
     // |z|^2, and a few for the casts.
@@ -58,6 +82,7 @@ struct Clusters {
   RowSink sink;
   Frame frame;
   std::size_t groups;
+  std::size_t stripe_groups;
   float shrink = 1;
   Aligned<float> weights;
 };
@@ -65,39 +90,98 @@ struct Clusters {
 class ClusterWorker {
  public:
   explicit ClusterWorker(const Clusters& clusters)
-      : clusters_(clusters), chunk_(row_step, clusters.layout.columns), sums_(clusters.layout.size()) {}
+      : clusters_(clusters),
+        step_(cluster_chunk_rows(clusters.layout)),
+        chunk_(step_, clusters.layout.columns),
+        stripe_least_((clusters.groups / clusters.stripe_groups + 1) * step_),
+        sums_(thread_sums(clusters.layout)) {}
 
   void process(const engine::Block& block, engine::ExactSums& total) {
     const SumLayout& layout = clusters_.layout;
+    const bool side_by_side = layout.moments != Moments::none && !sums_in_turn(layout);
     labels_.resize(block.rows);
     distances_.resize(block.rows);
-    for (std::size_t first = 0; first < block.rows; first += row_step) {
-      const engine::Block rows = rows_of(block, first, std::min(row_step, block.rows - first));
-      assign(rows, bytes_of(block, first + rows.rows, row_step), &labels_[first], &distances_[first]);
-      if (layout.moments == Moments::none) continue;
-      clusters_.routines.exact.add_rows(rows, clusters_.centres, &labels_[first], layout,
-                                        &sums_[layout.count(0)]);
+    for (std::size_t first = 0; first < block.rows; first += step_) {
+      const engine::Block rows = rows_of(block, first, std::min(step_, block.rows - first));
+      assign(rows, bytes_of(block, first + rows.rows, step_), &labels_[first], &distances_[first]);
+      if (!side_by_side) continue;
+      clusters_.routines.exact.add_rows(rows, clusters_.centres, &labels_[first], layout.moments,
+                                        &sums_[layout.count(0)], layout.stride());
     }
-    total.add(SumLayout::score, std::accumulate(distances_.begin(), distances_.end(), 0.0));
-    if (layout.moments != Moments::none) flush(total);
+    total.add(SumLayout::score,
+              block.weights != nullptr
+                  ? std::inner_product(distances_.begin(), distances_.end(), block.weights, 0.0)
+                  : std::accumulate(distances_.begin(), distances_.end(), 0.0));
+    if (side_by_side) flush(total);
+    if (sums_in_turn(layout)) add_in_turn(block, total);
     if (clusters_.sink) clusters_.sink({block.first_row, labels_, distances_});
   }
 
  private:
+  struct Nearest {
+    double distance = std::numeric_limits<double>::infinity();
+    std::int32_t label = 0;
+  };
+
   void assign(const engine::Block& rows, std::span<const std::byte> upcoming, std::int32_t* labels,
               double* distances) {
     const Routines& routines = clusters_.routines;
     const ChunkView<float> view = chunk_.view(rows.rows, upcoming);
     Screened screened;
+    screened.stripe_least = stripe_least_.data();
     routines.cluster.load(rows, clusters_.frame, view);
-    routines.cluster.screen(view, clusters_.weights.data(), clusters_.groups, clusters_.shrink, screened);
+    routines.cluster.screen(
+        view, {clusters_.weights.data(), clusters_.groups, clusters_.stripe_groups, clusters_.shrink},
+        screened);
     const auto in_range = [&](std::size_t row) { return screened.square[row] <= largest_square; };
     for (std::size_t row = 0; row < rows.rows; ++row) labels[row] = in_range(row) ? screened.label[row] : 0;
     routines.exact.distances(rows, clusters_.centres, labels, distances);
     const double to_frame = clusters_.frame.scale[0] * clusters_.frame.scale[0];
     for (std::size_t row = 0; row < rows.rows; ++row) {
-      if (in_range(row) && distances[row] * to_frame < screened.runner_up[row]) continue;
-      labels[row] = routines.exact.nearest(rows_of(rows, row), clusters_.centres, distances[row]);
+      const double framed =
+          in_range(row) ? distances[row] * to_frame : std::numeric_limits<double>::infinity();
+      if (framed < screened.runner_up[row]) continue;
+      const Nearest nearest = resolve(rows_of(rows, row), framed, &stripe_least_[row]);
+      labels[row] = nearest.label;
+      distances[row] = nearest.distance;
+    }
+  }
+
+  /// Measures the centres of each stripe whose least bound is not above `framed`.
+  Nearest resolve(const engine::Block& row, double framed, const float* stripe_least) {
+    // Rows of zeros are common, and all centres of unit length tie for them.
+    const bool zero = row.visit([&](const auto* values) {
+      return std::all_of(values, values + row.columns, [](double value) { return value == 0; });
+    });
+    if (zero && nearest_to_zero_) return *nearest_to_zero_;
+    const Matrix& centres = clusters_.centres;
+    const std::size_t length = clusters_.stripe_groups * cluster_group;
+    Nearest nearest;
+    for (std::size_t first = 0; first < centres.rows; first += length, stripe_least += step_) {
+      if (framed < *stripe_least) continue;
+      for (std::size_t k = first; k < std::min(first + length, centres.rows); ++k) {
+        Nearest centre{.label = static_cast<std::int32_t>(k)};
+        clusters_.routines.exact.distances(row, centres, &centre.label, &centre.distance);
+        if (centre.distance < nearest.distance) nearest = centre;
+      }
+    }
+    if (zero) nearest_to_zero_ = nearest;
+    return nearest;
+  }
+
+  void add_in_turn(const engine::Block& block, engine::ExactSums& total) {
+    const SumLayout& layout = clusters_.layout;
+    order_.resize(block.rows);
+    for (std::size_t row = 0; row < block.rows; ++row)
+      order_[row] = {labels_[row], static_cast<std::uint32_t>(row)};
+    std::ranges::sort(order_);
+    for (std::size_t i = 0; i < order_.size(); ++i) {
+      const auto [label, row] = order_[i];
+      clusters_.routines.exact.add_rows(rows_of(block, row), clusters_.centres, &labels_[row], layout.moments,
+                                        sums_.data(), 0);
+      if (i + 1 < order_.size() && order_[i + 1].first == label) continue;
+      total.add(layout.count(static_cast<std::size_t>(label)), sums_);
+      std::ranges::fill(sums_, 0.0);
     }
   }
 
@@ -114,7 +198,11 @@ class ClusterWorker {
   }
 
   const Clusters& clusters_;
+  std::size_t step_;
   Chunk<float> chunk_;
+  Aligned<float> stripe_least_;
+  std::optional<Nearest> nearest_to_zero_;
+  std::vector<std::pair<std::int32_t, std::uint32_t>> order_;  ///< Labels and rows.
   std::vector<double> sums_;
   std::vector<std::int32_t> labels_;
   std::vector<double> distances_;
@@ -130,11 +218,16 @@ std::unique_ptr<engine::SumKernel> make_cluster_kernel(const Setting& setting, c
 }
 
 engine::Need cluster_need(const SumLayout& layout, std::size_t block_rows) {
+  const std::size_t rows = cluster_chunk_rows(layout);
+  const std::size_t stripes = std::min(layout.components / cluster_group + 2, most_stripes + 1);
+  // A kernel with fewer moments or centres than these may still sum side by side.
+  const std::size_t sums = std::max(layout.stride() * sizeof(double),
+                                    std::min(layout.size() * sizeof(double), side_by_side_bytes));
   return {"k-means kernel",
           cluster_weight_count(layout.components, layout.columns) * sizeof(float) +
               layout.size() * engine::ExactSums::bytes_per_sum,
-          Chunk<float>::bytes(row_step, layout.columns) + layout.size() * sizeof(double) +
-              block_rows * (sizeof(std::int32_t) + sizeof(double))};
+          Chunk<float>::bytes(rows, layout.columns) + stripes * rows * sizeof(float) + sums +
+              block_rows * (sizeof(std::int32_t) + (sums_in_turn(layout) ? 2 : 1) * sizeof(double))};
 }
 
 }  // namespace mixtide::algorithms::cpu

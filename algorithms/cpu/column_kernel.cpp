@@ -15,10 +15,12 @@ struct ColumnWorker {
   void process(const engine::Block& block, engine::ExactSums& total) {
     const SumLayout layout{1, block.columns, Moments::second};
     terms.assign(layout.size(), 0);
-    terms[layout.count(0)] = static_cast<double>(block.rows);
     block.visit([&](const auto* values) {
       for (std::size_t row = 0; row < block.rows; ++row) {
-        add_row(values + row * block.columns, &terms[layout.first(0, 0)], &terms[layout.second(0, 0)],
+        const double weight = block.weights != nullptr ? block.weights[row] : 1;
+        if (weight == 0) continue;
+        terms[layout.count(0)] += weight;
+        add_row(values + row * block.columns, weight, &terms[layout.first(0, 0)], &terms[layout.second(0, 0)],
                 minimum.data(), maximum.data());
       }
     });
@@ -26,13 +28,13 @@ struct ColumnWorker {
   }
 
   template <class Stored>
-  void add_row(const Stored* row, double* __restrict first, double* __restrict second, double* __restrict low,
-               double* __restrict high) const {
+  void add_row(const Stored* row, double weight, double* __restrict first, double* __restrict second,
+               double* __restrict low, double* __restrict high) const {
     for (std::size_t d = 0; d < origin.size(); ++d) {
       const double value = row[d];
       const double gap = value - origin[d];
-      first[d] += gap;
-      second[d] += gap * gap;
+      first[d] += weight * gap;
+      second[d] += weight * gap * gap;
       low[d] = value < low[d] ? value : low[d];
       high[d] = value > high[d] ? value : high[d];
     }

@@ -96,14 +96,21 @@ HWY_INLINE void add_moments(const Stored* HWY_RESTRICT row, double weight, const
 }
 
 inline void add_rows(const engine::Block& rows, const Matrix& centres, const std::int32_t* labels,
-                     const SumLayout& layout, double* sums) {
+                     Moments moments, double* sums, std::size_t stride) {
   const std::size_t columns = rows.columns;
-  const std::size_t stride = layout.stride();
-  const Moments moments = layout.moments;
   visit_values(rows, [&](const auto* values) HWY_ATTR {
     for (std::size_t row = 0; row < rows.rows; ++row, values += columns) {
       const auto k = static_cast<std::size_t>(labels[row]);
       double* count = sums + k * stride;
+      if (rows.weights != nullptr) {
+        const double weight = rows.weights[row];
+        *count += weight;
+        if (moments == Moments::first)
+          add_moments<false>(values, weight, centres.row(k).data(), columns, count + 1);
+        if (moments == Moments::second)
+          add_moments<true>(values, weight, centres.row(k).data(), columns, count + 1);
+        continue;
+      }
       *count += 1;
       if (moments == Moments::first) add_moments<false>(values, 1, centres.row(k).data(), columns, count + 1);
       if (moments == Moments::second) add_moments<true>(values, 1, centres.row(k).data(), columns, count + 1);

@@ -1,5 +1,6 @@
 // The E-step of a diagonal mixture: what becomes of each chunk's posteriors.
 #include <algorithm>
+#include <cmath>
 #include <optional>
 #include <utility>
 
@@ -34,12 +35,23 @@ class MomentSums {
     for (const double scale : mixture.packed.frame.scale) units_.push_back(1 / scale);
   }
 
+  /// Sums in T count weights in a power of two near the block's largest, so that none overflows.
+  void begin(const engine::Block& block) {
+    const double largest =
+        block.weights != nullptr ? *std::max_element(block.weights, block.weights + block.rows) : 0;
+    weight_unit_ = largest > 0 ? std::ldexp(1.0, std::ilogb(largest)) : 1;
+  }
+
   void add(const engine::Block& rows, ChunkPosteriors<T>& posteriors) {
     const PackedMixture<T>& packed = mixture_.packed;
     for (const std::size_t slot : packed.exact_slots) add_exactly(rows, posteriors, slot, false);
-    for (std::size_t slot = 0; posteriors.any_far() && slot < packed.plain_slots; ++slot) {
+    bool any_odd = posteriors.any_far();
+    for (std::size_t row = 0; rows.weights != nullptr && row < rows.rows; ++row)
+      any_odd = any_odd || is_light(rows, row);
+    for (std::size_t slot = 0; any_odd && slot < packed.plain_slots; ++slot) {
       add_exactly(rows, posteriors, slot, true);
     }
+    if (rows.weights != nullptr) weigh(rows, posteriors);
     for (std::size_t slab = 0; slab < Chunk<T>::slab_count(rows.columns); ++slab) {
       posteriors.accumulate(slab, sums_of(slab, 0));
     }
@@ -55,6 +67,9 @@ class MomentSums {
       if (count > 0) {
         terms_[0] = count;
         take_framed(slot);
+        if (weight_unit_ != 1) {
+          for (double& term : terms_) term *= weight_unit_;
+        }
       }
       if (!exact_.empty() && exact_[place] > 0) {
         for (std::size_t i = 0; i < terms_.size(); ++i) {
@@ -77,15 +92,29 @@ class MomentSums {
     return &framed_[(slab * round_up(mixture_.layout.components, dense_group) + slot) * 2 * width];
   }
 
+  /// Whether a row weighs so little beside the others of its block that its terms might underflow in T.
+  bool is_light(const engine::Block& rows, std::size_t row) const {
+    return rows.weights != nullptr && rows.weights[row] > 0 && rows.weights[row] < 0x1p-40 * weight_unit_;
+  }
+
+  void weigh(const engine::Block& rows, ChunkPosteriors<T>& posteriors) const {
+    T weights[max_chunk_rows];
+    for (std::size_t row = 0; row < rows.rows; ++row)
+      weights[row] = static_cast<T>(rows.weights[row] / weight_unit_);
+    for (std::size_t slot = 0; slot < mixture_.packed.plain_slots; ++slot)
+      posteriors.for_each(slot, [&](std::size_t row, T& posterior) { posterior *= weights[row]; });
+  }
+
   void add_exactly(const engine::Block& rows, ChunkPosteriors<T>& posteriors, std::size_t slot,
-                   bool only_far) {
+                   bool only_odd) {
     exact_.resize(mixture_.layout.size());
     const std::size_t k = mixture_.packed.component[slot];
     const double* mean = mixture_.packed.model.means.row(k).data();
     double* sums = &exact_[mixture_.layout.count(k)];
     posteriors.for_each(slot, [&](std::size_t row, T& posterior) {
-      if (posterior == 0 || (only_far && !posteriors.is_far(row))) return;
-      mixture_.routines.exact.add_weighted(rows_of(rows, row), std::exchange(posterior, 0), mean, sums);
+      if (posterior == 0 || (only_odd && !posteriors.is_far(row) && !is_light(rows, row))) return;
+      const double share = std::exchange(posterior, 0) * (rows.weights != nullptr ? rows.weights[row] : 1.0);
+      mixture_.routines.exact.add_weighted(rows_of(rows, row), share, mean, sums);
     });
   }
 
@@ -115,6 +144,7 @@ class MomentSums {
   std::vector<double> exact_;  ///< In the SumLayout; empty until needed.
   std::vector<double> units_;
   std::vector<double> terms_;
+  double weight_unit_ = 1;
 };
 
 /// One block's results by row.
@@ -188,6 +218,7 @@ class MixtureWorker {
   void process(const engine::Block& block, Total& total) {
     const std::size_t step = ChunkPosteriors<T>::capacity(mixture_.layout.components, block.columns);
     if (results_) results_->begin(block.rows);
+    if (moments_) moments_->begin(block);
     double score = 0;
     for (std::size_t first = 0; first < block.rows; first += step) {
       const engine::Block rows = rows_of(block, first, std::min(step, block.rows - first));

@@ -87,18 +87,24 @@ struct DenseRoutines {
 
 /// What the float32 screen knows of a row's distances, in frame units.
 struct Screened {
-  std::int32_t label[row_step];  ///< The centre with the least lower bound.
-  float runner_up[row_step];     ///< The next least lower bound.
-  float square[row_step];        ///< |z|^2.
+  std::int32_t label[max_chunk_rows];  ///< The centre with the least lower bound.
+  float runner_up[max_chunk_rows];     ///< The next least lower bound.
+  float square[max_chunk_rows];        ///< |z|^2.
+  float* stripe_least = nullptr;       ///< [stripe][row], aligned: the least lower bound in each stripe.
+};
+
+/// Centres for the screen. A lower bound is `shrink` |z|^2 + offset + sum w z.
+struct PackedCentres {
+  const float* weights = nullptr;  ///< For each group, its offsets and then [column][centre]{w}.
+  std::size_t groups = 0;
+  std::size_t stripe_groups = 0;  ///< So many neighbouring groups make a stripe.
+  float shrink = 1;
 };
 
 struct ClusterRoutines {
   void (*load)(const engine::Block& rows, const Frame& frame, const ChunkView<float>& chunk);
 
-  /// For row_step rows. A lower bound is `shrink` |z|^2 + offset + sum w z. A group's weights are its offsets
-  /// and then [column][centre]{w}.
-  void (*screen)(const ChunkView<float>& chunk, const float* weights, std::size_t groups, float shrink,
-                 Screened& result);
+  void (*screen)(const ChunkView<float>& chunk, const PackedCentres& centres, Screened& result);
 };
 
 /// Float64 arithmetic on rows as stored.
@@ -110,9 +116,9 @@ struct ExactRoutines {
   std::int32_t (*nearest)(const engine::Block& row, const Matrix& centres, double& distance);
   /// Sum (x - mean)^2 / variance for one row.
   double (*mahalanobis)(const engine::Block& row, const double* mean, const double* variance);
-  /// Adds each row to the sums of its label; `sums` is that of component 0's count.
+  /// Adds each row, times its weight, to the sums of its label, which begin at `sums + label * stride`.
   void (*add_rows)(const engine::Block& rows, const Matrix& centres, const std::int32_t* labels,
-                   const SumLayout& layout, double* sums);
+                   Moments moments, double* sums, std::size_t stride);
   /// Adds one row with a weight to one component's count, first and second moments.
   void (*add_weighted)(const engine::Block& row, double weight, const double* mean, double* sums);
 };

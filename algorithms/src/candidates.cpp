@@ -5,7 +5,10 @@
 #include <numeric>
 #include <vector>
 
+#include <mixtide/engine/unit_rows.hpp>
+
 #include "cpu/routines.hpp"
+#include "src/growing_centres.hpp"
 #include "src/matrices.hpp"
 
 namespace mixtide::algorithms {
@@ -64,8 +67,35 @@ Matrix greedy_plus_plus(const engine::Context& context, const Matrix& candidates
   return centres;
 }
 
+/// Plain k-means++ for large problems. A candidate is drawn by its settled distance, and accepted with the
+/// ratio of its present one to that.
+Matrix batched_plus_plus(const engine::Context& context, const Matrix& candidates,
+                         std::span<const double> weights, std::size_t count, engine::Random random) {
+  constexpr std::size_t most_rejections = 256;
+  GrowingCentres distances(context, candidates);
+  std::vector<double> totals(candidates.rows);
+  std::partial_sum(weights.begin(), weights.end(), totals.begin());
+  Matrix centres;
+  centres.values.reserve(count * candidates.columns);
+  std::size_t rejections = 0;
+  for (std::uint64_t draw = 0; centres.rows < count; draw += 2) {
+    const std::size_t drawn = pick(totals, random.uniform(draw));
+    const bool accepted = centres.rows == 0 || totals.back() == 0 ||
+                          random.uniform(draw + 1) * distances.settled()[drawn] < distances.square(drawn);
+    if (accepted) append_row(centres, candidates.row(drawn));
+    const bool stale = accepted ? distances.add(candidates.row(drawn)) || centres.rows == 1
+                                : ++rejections == most_rejections;
+    if (!stale) continue;
+    distances.settle();
+    rejections = 0;
+    std::ranges::transform(weights, distances.settled(), totals.begin(), std::multiplies());
+    std::partial_sum(totals.begin(), totals.end(), totals.begin());
+  }
+  return centres;
+}
+
 void lloyd_step(const engine::Context& context, const Matrix& candidates, std::span<const double> weights,
-                Matrix& centres) {
+                Metric metric, Matrix& centres) {
   const cpu::ExactRoutines& exact = cpu::default_routines().exact;
   Matrix shifts(centres.rows, centres.columns);
   std::vector<double> counts(centres.rows);
@@ -79,18 +109,23 @@ void lloyd_step(const engine::Context& context, const Matrix& candidates, std::s
       shifts(k, d) += weights[i] * (candidates(i, d) - centres(k, d));
   }
   for (std::size_t k = 0; k < centres.rows; ++k) {
-    for (std::size_t d = 0; counts[k] > 0 && d < centres.columns; ++d)
-      centres(k, d) += shifts(k, d) / counts[k];
+    if (counts[k] == 0) continue;
+    const std::span<double> mean = shifts.row(k);
+    for (std::size_t d = 0; d < centres.columns; ++d) mean[d] = centres(k, d) + mean[d] / counts[k];
+    if (metric == Metric::euclidean || engine::scale_to_unit_length(mean)) set_row(centres, k, mean);
   }
 }
 
 }  // namespace
 
 Matrix cluster_candidates(const engine::Context& context, const Matrix& candidates,
-                          std::span<const double> weights, std::size_t count, engine::Random random) {
+                          std::span<const double> weights, std::size_t count, Metric metric,
+                          engine::Random random) {
+  if (affordable_sweeps(candidates, count) == 0)
+    return batched_plus_plus(context, candidates, weights, count, random);
   Matrix centres = greedy_plus_plus(context, candidates, weights, count, random);
   for (std::size_t step = 0; step < std::min<std::size_t>(affordable_sweeps(candidates, count), 5); ++step) {
-    lloyd_step(context, candidates, weights, centres);
+    lloyd_step(context, candidates, weights, metric, centres);
   }
   return centres;
 }

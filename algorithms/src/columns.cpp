@@ -44,8 +44,9 @@ struct ColumnSums {
 }  // namespace
 
 ColumnSummary summarise_columns(const Workspace& work) {
-  // Moments about the first row do not cancel when the data lies far from 0.
-  const std::vector<double> origin = work.data.gather_rows(work.context, std::array<std::uint64_t, 1>{0});
+  // Moments about a row that counts do not cancel when the data lies far from 0.
+  const std::vector<double> origin =
+      work.data.gather_rows(work.context, std::array{work.data.weight_summary().heaviest_row});
   const auto [sums, minimum, maximum] =
       resumable_pass<ColumnSums>(work, {"columns"}, [&](const engine::Pass& part) {
         const std::unique_ptr<ColumnKernel> kernel = work.kernels.column_sums(origin);
@@ -56,7 +57,7 @@ ColumnSummary summarise_columns(const Workspace& work) {
 
   ColumnSummary summary{.minimum = minimum, .maximum = maximum};
   const SumLayout layout{1, origin.size(), Moments::second};
-  const auto rows = static_cast<double>(work.data.rows());
+  const double rows = work.data.weight();
   for (std::size_t d = 0; d < origin.size(); ++d) {
     const double shift = sums[layout.first(0, d)] / rows;
     summary.mean.push_back(origin[d] + shift);

@@ -1,5 +1,7 @@
 #include <mixtide/algorithms/trainer.hpp>
 
+#include <mixtide/algorithms/cosine.hpp>
+
 #include "src/checks.hpp"
 #include "src/last_phase.hpp"
 #include "src/lloyd.hpp"
@@ -18,7 +20,8 @@ class KMeansTrainer : public Trainer {
   KMeansTrainer(const KMeansOptions& options, engine::Random random)
       : seeding_(method_of(options), options.components, random.stream(0)),
         lloyd_({options.iterations, options.tolerance, options.starved}, random.stream(1)),
-        seeds_(std::holds_alternative<KMeansInit>(options.init)) {
+        seeds_(std::holds_alternative<KMeansInit>(options.init)),
+        metric_(options.metric) {
     if (!seeds_) lloyd_.begin(std::get<Matrix>(options.init));
   }
 
@@ -42,7 +45,7 @@ class KMeansTrainer : public Trainer {
 
   Fit take_fit() override {
     const Course& course = lloyd_.course();
-    return {KMeansModel{lloyd_.take_centres(), std::move(counts_), course.history},
+    return {KMeansModel{lloyd_.take_centres(), std::move(counts_), course.history, {}, metric_},
             inertia_,
             course.history.size(),
             course.converged,
@@ -54,6 +57,7 @@ class KMeansTrainer : public Trainer {
   Seeding seeding_;
   Lloyd lloyd_;
   bool seeds_;
+  Metric metric_;
   std::size_t phase_ = 0;
   double inertia_ = 0;
   std::vector<double> counts_;
@@ -63,6 +67,8 @@ class KMeansRecipe : public Recipe {
  public:
   explicit KMeansRecipe(KMeansOptions options) : options_(std::move(options)) {
     if (given() != nullptr) check_centres(*given(), "the start");
+    if (given() != nullptr && options_.metric == Metric::cosine)
+      make_directions(std::get<Matrix>(options_.init), "the start");
     options_.components = settle_components(options_.components, given(), options_.restarts);
     check_amount("--tolerance", options_.tolerance);
   }

@@ -5,12 +5,20 @@
 #include <algorithm>
 #include <limits>
 
+#include <mixtide/engine/unit_rows.hpp>
+
 #include "src/last_phase.hpp"
 #include "src/matrices.hpp"
 #include "src/passes.hpp"
 #include "src/sampling.hpp"
 
 namespace mixtide::algorithms {
+namespace {
+
+/// Under cosine, rows whose mean is shorter than this cancel, and point nowhere.
+constexpr double shortest_mean = 1e-12;
+
+}  // namespace
 
 void Lloyd::iterate(const Workspace& work, std::optional<double> holdout) {
   const engine::Stopwatch clock;
@@ -25,16 +33,24 @@ void Lloyd::iterate(const Workspace& work, std::optional<double> holdout) {
     const engine::ExactSums sums =
         sum_pass(work, pass, [&] { return work.kernels.cluster_sums(centres_, layout.moments); });
     inertia = sums[SumLayout::score];
+    const bool cosine = engine::has_unit_rows(work.data.source());
+    std::vector<double> mean(centres_.columns);
     for (std::size_t k = 0; k < centres_.rows; ++k) {
       const double count = sums[layout.count(k)];
-      if (count == 0) empty.push_back(k);
       for (std::size_t d = 0; count > 0 && d < centres_.columns; ++d)
-        centres_(k, d) += sums[layout.first(k, d)] / count;
+        mean[d] = centres_(k, d) + sums[layout.first(k, d)] / count;
+      if (count == 0 || (cosine && squared_length(mean) < shortest_mean * shortest_mean)) {
+        empty.push_back(k);
+        continue;
+      }
+      if (cosine) engine::scale_to_unit_length(mean);
+      set_row(centres_, k, mean);
     }
   }
 
   const bool reseeds = !empty.empty() && inertia > 0 && settings_.starved == Starved::reseed;
-  const std::size_t moved = reseeds ? reseed(work, empty) : 0;
+  const std::size_t moved =
+      reseeds ? reseed_empty(work, centres_, empty, random_.stream(course_.history.size())) : 0;
   // The least positive number lets an inertia of 0 converge.
   const double scale = std::max(number > 1 ? course_.history.back() : 0, std::numeric_limits<double>::min());
   course_.record(inertia, settings_.tolerance * scale, moved, clock.seconds());
@@ -47,18 +63,19 @@ double Lloyd::score_holdout(const Workspace& work) const {
   return sum_holdout(work, [&] { return work.kernels.cluster_sums(centres_, Moments::none); });
 }
 
-std::size_t Lloyd::reseed(const Workspace& work, std::span<const std::size_t> empty) {
+std::size_t reseed_empty(const Workspace& work, Matrix& centres, std::span<const std::size_t> empty,
+                         engine::Random random) {
   Matrix live;
-  live.values.reserve(centres_.values.size());
-  for (std::size_t k = 0; k < centres_.rows; ++k) {
-    if (!std::ranges::binary_search(empty, k)) append_row(live, centres_.row(k));
+  live.values.reserve(centres.values.size());
+  for (std::size_t k = 0; k < centres.rows; ++k) {
+    if (!std::ranges::binary_search(empty, k)) append_row(live, centres.row(k));
   }
+  if (live.rows == 0) return 0;
   const std::size_t kept = live.rows;
-  const engine::Random random = random_.stream(course_.history.size());
-  while (live.rows < centres_.rows) {
-    if (!extend_plus_plus(work, {"re-seed"}, live, centres_.rows, random.stream(live.rows))) break;
+  while (live.rows < centres.rows) {
+    if (!extend_plus_plus(work, {"re-seed"}, live, centres.rows, random.stream(live.rows))) break;
   }
-  for (std::size_t i = kept; i < live.rows; ++i) set_row(centres_, empty[i - kept], live.row(i));
+  for (std::size_t i = kept; i < live.rows; ++i) set_row(centres, empty[i - kept], live.row(i));
   return live.rows - kept;
 }
 

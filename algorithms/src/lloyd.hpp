@@ -17,7 +17,12 @@ struct LloydSettings {
   Starved starved = Starved::reseed;
 };
 
-/// Lloyd's k-means. A cluster without rows moves to a row drawn as k-means++ would.
+/// Collective. Moves the centres listed in `empty`, which ascends, to rows drawn as k-means++ would. Returns
+/// how many it moved, from the first on.
+std::size_t reseed_empty(const Workspace& work, Matrix& centres, std::span<const std::size_t> empty,
+                         engine::Random random);
+
+/// Lloyd's k-means, which re-seeds clusters without rows. On rows of unit length, centres have that too.
 class Lloyd {
  public:
   Lloyd(const LloydSettings& settings, engine::Random random) : settings_(settings), random_(random) {}
@@ -37,8 +42,6 @@ class Lloyd {
   void transfer(engine::Archive& archive);
 
  private:
-  std::size_t reseed(const Workspace& work, std::span<const std::size_t> empty);
-
   LloydSettings settings_;
   engine::Random random_;
   Matrix centres_;

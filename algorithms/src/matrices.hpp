@@ -30,6 +30,16 @@ inline void set_row(Matrix& matrix, std::size_t index, std::span<const double> r
   std::ranges::copy(row, matrix.row(index).begin());
 }
 
+inline bool all_zero(std::span<const double> row) {
+  return std::ranges::all_of(row, [](double value) { return value == 0; });
+}
+
+inline double squared_length(std::span<const double> row) {
+  double square = 0;
+  for (const double value : row) square += value * value;
+  return square;
+}
+
 /// A matrix as the kernels' routines take it.
 inline engine::Block as_block(const Matrix& matrix) {
   return {.rows = matrix.rows, .columns = matrix.columns, .data = matrix.values.data()};

@@ -7,10 +7,10 @@
 #include <mixtide/engine/random.hpp>
 
 /// Ways to draw rows. All are collective, hold nothing per row, and draw the same rows on any number of
-/// ranks.
+/// ranks. Every probability is also in proportion to the row's share; see row_shares.hpp.
 namespace mixtide::algorithms {
 
-/// `count` different rows, uniformly. No pass.
+/// `count` different rows, or repeats if fewer have a share. It takes a pass only if shares differ.
 Matrix draw_uniformly(const Workspace& work, std::size_t count, engine::Random random);
 
 /// One round of k-means||, in one pass: each row joins the centres with probability `expected` d^2 / sum d^2,

@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include <mixtide/engine/unit_rows.hpp>
+
 #include "src/candidates.hpp"
 #include "src/matrices.hpp"
 #include "src/passes.hpp"
@@ -58,8 +60,9 @@ void Seeding::reduce_candidates(const Workspace& work, engine::Random random) {
   });
   std::vector<double> weights(centres_.rows);
   for (std::size_t k = 0; k < weights.size(); ++k) weights[k] = sums[layout.count(k)];
+  const Metric metric = engine::has_unit_rows(work.data.source()) ? Metric::cosine : Metric::euclidean;
   engine::Communicator& ranks = work.context.ranks();
-  centres_ = ranks.is_root() ? cluster_candidates(work.context, centres_, weights, count_, random)
+  centres_ = ranks.is_root() ? cluster_candidates(work.context, centres_, weights, count_, metric, random)
                              : Matrix(count_, centres_.columns);
   ranks.broadcast(std::as_writable_bytes(std::span(centres_.values)));
 }

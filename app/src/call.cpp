@@ -3,6 +3,8 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include <mixtide/engine/unit_rows.hpp>
+
 namespace mixtide::app {
 
 Call::Call(const Caller& caller, const Input& input, const RunOptions& run, Planner planner,
@@ -38,6 +40,8 @@ void Call::plan(engine::Context& context) {
                                      ? resources_.block_rows
                                      : engine::default_block_rows(data_->catalog().columns());
   Demand demand = planner_(*data_, block_rows);
+  const RowWeights* weights = data_->weights();
+  if (demand.workload) demand.workload->weighted = weights != nullptr;
   device_ = resources_.devices().choose(context, demand.workload, demand.cache);
   engine::DatasetOptions options{
       .needs = std::move(demand.needs), .cache = demand.cache, .block_rows = block_rows};
@@ -50,20 +54,30 @@ void Call::plan(engine::Context& context) {
   decoded_.emplace(*data_, demand.cache);
   const std::optional<engine::View>& holdout = data_->parts().holdout;
   if (holdout) {
-    options.companion = &decoded_->in_place_of(*holdout);
+    options.companion = &prepared(*holdout, demand.metric);
     options.needs.push_back(data_->holdout_need());
+    if (demand.metric == Metric::cosine)
+      options.needs.push_back({"hold-out in float64", holdout->catalog().bytes()});
   }
-  dataset_ = std::make_unique<engine::Dataset>(context, decoded_->in_place_of(data_->source()), options);
+  dataset_ = std::make_unique<engine::Dataset>(context, prepared(data_->source(), demand.metric), options);
   if (holdout) holdout_ = std::make_unique<engine::Dataset>(context, *options.companion, *dataset_);
+  if (weights != nullptr) weights->require_weight(*dataset_, holdout ? "the training part" : "the data");
+  if (weights != nullptr && holdout) weights->require_weight(*holdout_, "the hold-out");
   context.ranks().together([&] { decoded_->begin(context, run_, *dataset_, holdout_.get()); });
   if (demand.workload) kernels_ = device_->bind(context, *dataset_, *demand.workload);
   report_plan(context);
   announce_plan(context);
 }
 
+const engine::Source& Call::prepared(const engine::Source& part, Metric metric) {
+  const engine::Source& decoded = decoded_->in_place_of(part);
+  return metric == Metric::cosine ? *unit_rows_.emplace_back(engine::make_unit_rows(decoded)) : decoded;
+}
+
 void Call::report_plan(engine::Context& context) {
   Report& report = call_.report();
   data_->report_shape(report);
+  if (dataset_->weighted()) report.weight = dataset_->weight();
   report.blocks = dataset_->layout().blocks();
   report.block_rows = dataset_->layout().block_rows();
   report.cached_fraction = static_cast<double>(sum_over(context.ranks(), dataset_->cacheable_blocks())) /

@@ -20,6 +20,7 @@ struct Demand {
   engine::Needs needs = {};
   std::optional<algorithms::Workload> workload = {};  ///< Nothing if it uses no kernels.
   bool cache = false;                                 ///< Whether it makes several passes.
+  Metric metric = Metric::euclidean;  ///< Under cosine, the datasets have rows of unit length.
 };
 
 /// One call on a session that works on data: a graph that begins scan -> plan, and continues with the stages
@@ -54,6 +55,7 @@ class Call {
  private:
   void scan(engine::Context& context);
   void plan(engine::Context& context);
+  const engine::Source& prepared(const engine::Source& part, Metric metric);
   void report_plan(engine::Context& context);
   void announce_plan(engine::Context& context);
 
@@ -69,6 +71,7 @@ class Call {
   std::unique_ptr<algorithms::Device> device_;
   std::unique_ptr<Data> data_;
   std::optional<DecodedRows> decoded_;
+  std::vector<std::unique_ptr<engine::Source>> unit_rows_;
   std::unique_ptr<engine::Dataset> dataset_;
   std::unique_ptr<engine::Dataset> holdout_;
   std::unique_ptr<algorithms::Kernels> kernels_;

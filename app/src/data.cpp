@@ -25,9 +25,15 @@ io::BadSamples bad_samples(const Files& files, const RunOptions& run) {
   return run.dry_run ? io::BadSamples::skip_by_headers : io::BadSamples::skip;
 }
 
+[[noreturn]] void refuse_row_weights() {
+  throw UsageError(
+      "row weights are for kmeans, gmm, predict and scan; this would ignore them, so leave them out");
+}
+
 }  // namespace
 
 io::InputSpec input_spec(const Files& files, const RunOptions& run, const ListUse& use) {
+  if (!files.row_weights.empty() && !use.takes_weights) refuse_row_weights();
   return {.paths = files.paths,
           .root = files.root,
           .extension = files.extension,
@@ -47,11 +53,19 @@ Data::Data(engine::Context& context, const Input& input, const RunOptions& run, 
   check_view(view_of(input), use.takes_holdout);
   if (const auto* files = std::get_if<Files>(&input.source)) {
     open(context, input_spec(*files, run, use), use.accepts_audio);
+    if (!files->row_weights.empty())
+      weights_.emplace(context, files->row_weights, catalog_cache(run), *files_);
   } else {
-    open(context, std::get<Array>(input.source));
+    const auto& array = std::get<Array>(input.source);
+    open(context, array);
+    if (context.ranks().sum(array.weights != nullptr ? 1 : 0) > 0) {
+      if (!use.takes_weights) refuse_row_weights();
+      weights_.emplace(context, array.weights, array.rows, *source_);
+    }
   }
+  if (weights_ && narrows(view_of(input))) weights_->check_all(context);
   context.ranks().together([&] {
-    parts_ = take_view(context, {*source_, files_, name_}, view_of(input), use.takes_holdout);
+    parts_ = take_view(context, {whole(), files_, name_}, view_of(input), use.takes_holdout);
   });
 }
 
@@ -136,7 +150,10 @@ void Data::require_front_end(const Provenance& model, const std::string& model_n
 
 std::vector<std::filesystem::path> paths_of(const Input& input) {
   const auto* files = std::get_if<Files>(&input.source);
-  return files != nullptr ? files->paths : std::vector<std::filesystem::path>();
+  if (files == nullptr) return {};
+  std::vector<std::filesystem::path> paths = files->paths;
+  if (!files->row_weights.empty()) paths.push_back(files->row_weights);
+  return paths;
 }
 
 engine::ElementType element_type(ValueType type) {

@@ -8,6 +8,7 @@
 #include <mixtide/io/inputs.hpp>
 #include <mixtide/mixtide.hpp>
 
+#include "row_weights.hpp"
 #include "views.hpp"
 
 namespace mixtide::app {
@@ -19,6 +20,7 @@ struct ListUse {
   bool accepts_audio = false;
   bool takes_holdout = false;  ///< Whether it has a use for both sides of a hold-out.
   bool reads_rows = true;
+  bool takes_weights = false;  ///< If not, row weights are refused.
 };
 
 io::InputSpec input_spec(const Files& files, const RunOptions& run, const ListUse& use = {});
@@ -31,12 +33,14 @@ class Data {
   Data(engine::Context& context, const Input& input, const RunOptions& run, const ListUse& use = {});
 
   const engine::Source& source() const {
-    return parts_.used ? static_cast<const engine::Source&>(*parts_.used) : *source_;
+    return parts_.used ? static_cast<const engine::Source&>(*parts_.used) : whole();
   }
   const engine::Catalog& catalog() const { return source().catalog(); }
   const Parts& parts() const { return parts_; }
   /// What Parts::holdout keeps, beyond the needs of source().
   engine::Need holdout_need() const { return {"hold-out", parts_.holdout ? parts_.holdout->bytes() : 0}; }
+  /// Null if the rows have none.
+  const RowWeights* weights() const { return weights_ ? &*weights_ : nullptr; }
   /// Null for an array. It numbers samples and columns as if there were no view.
   const io::Inputs* files() const { return files_; }
   /// Of a sample of source(), which must be files.
@@ -54,7 +58,7 @@ class Data {
   /// Changes if the files do; 0 for an array.
   std::uint64_t fingerprint() const { return files_ != nullptr ? files_->fingerprint() : 0; }
   bool includes(const std::filesystem::path& file) const {
-    return files_ != nullptr && files_->includes(file);
+    return (files_ != nullptr && files_->includes(file)) || (weights_ && weights_->includes(file));
   }
   std::uint64_t skipped() const { return files_ != nullptr ? files_->skipped() : 0; }
   /// Collective. Of the reads since the last call.
@@ -72,6 +76,7 @@ class Data {
  private:
   void open(engine::Context& context, const io::InputSpec& spec, bool accepts_audio);
   void open(engine::Context& context, const Array& array);
+  const engine::Source& whole() const { return weights_ ? weights_->weighted_rows() : *source_; }
   std::uint64_t file_sample(std::uint64_t sample) const {
     return parts_.used ? parts_.used->base_sample(sample) : sample;
   }
@@ -79,6 +84,7 @@ class Data {
   std::unique_ptr<engine::Source> source_;
   const io::Inputs* files_ = nullptr;  ///< The source, if it is files.
   std::string name_;
+  std::optional<RowWeights> weights_;
   Parts parts_;
 };
 

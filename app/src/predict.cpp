@@ -1,8 +1,11 @@
 #include <fmt/format.h>
 
+#include <mixtide/algorithms/cosine.hpp>
+#include <mixtide/algorithms/covariance.hpp>
 #include <mixtide/algorithms/trainer.hpp>
 #include <mixtide/io/prediction_file.hpp>
 #include <mixtide/io/stack_file.hpp>
+#include <mixtide/model_forms.hpp>
 
 #include "call.hpp"
 #include "provenance.hpp"
@@ -27,12 +30,38 @@ algorithms::Workload workload_of(const Model& model, const PredictOptions& optio
   algorithms::Workload workload{.columns = centres(model).columns, .block_rows = block_rows};
   if (const auto* mixture = std::get_if<GmmModel>(&model)) {
     workload.components = mixture->means.rows;
+    workload.covariance = mixture->covariance;
     workload.posteriors = options.posteriors;
     workload.precision = options.precision.value_or(app::training_precision(*mixture));
   } else {
     workload.centres = centres(model).rows;
   }
   return workload;
+}
+
+/// For a cosine model, a copy whose centroids are sure to have unit length.
+std::optional<Model> on_unit_sphere(const Model& model, const std::string& name) {
+  const auto* clusters = std::get_if<KMeansModel>(&model);
+  if (clusters == nullptr || clusters->metric != Metric::cosine) return std::nullopt;
+  KMeansModel unit{clusters->centroids};
+  algorithms::make_directions(unit.centroids, name);
+  return unit;
+}
+
+std::uint64_t bytes_of_model(const Model& model) {
+  const Matrix& means = centres(model);
+  const auto* mixture = std::get_if<GmmModel>(&model);
+  return mixture != nullptr ? forms::mixture_bytes(mixture->covariance, means.rows, means.columns)
+                            : means.values.size() * sizeof(double);
+}
+
+void warn_if_singular(const engine::Context& context, const Model& model, const std::string& name) {
+  const auto* mixture = std::get_if<GmmModel>(&model);
+  const std::size_t count =
+      mixture != nullptr && context.ranks().is_root() ? algorithms::singular_covariances(*mixture) : 0;
+  if (count == 0) return;
+  context.warn(fmt::format(
+      "{} covariance(s) of {} are singular, and were raised to a millionth of their diagonal", count, name));
 }
 
 /// The inertia or the mean log-likelihood. Each row's result goes to `sink`, if there is one.
@@ -46,7 +75,7 @@ double score_rows(const algorithms::Workspace& work, const Model& model, std::si
   if (const auto* mixture = std::get_if<GmmModel>(&model)) {
     return total(sink ? kernels.mixture_scores(*mixture, posteriors, sink)
                       : kernels.mixture_sums(*mixture, Moments::none, {})) /
-           static_cast<double>(work.data.rows());
+           work.data.weight();
   }
   return total(sink ? kernels.nearest(centres(model), sink)
                     : kernels.cluster_sums(centres(model), Moments::none));
@@ -71,14 +100,18 @@ Prediction Session::predict(const Model& model, const Input& input, const Predic
   check_posteriors(model, options, run);
   const bool writes = !run.output.empty();
   const bool mixture = std::holds_alternative<GmmModel>(model);
+  const std::optional<Model> cosine = on_unit_sphere(model, name);
+  const Model& scorer = cosine ? *cosine : model;
 
-  app::Call call({*resources_}, input, run, [&](const app::Data& data, std::size_t block_rows) {
+  const auto demand = [&](const app::Data& data, std::size_t block_rows) {
     std::visit([&](const auto& kind) { data.require_front_end(kind.provenance, name); }, model);
     data.require_width(centres(model).columns, name);
-    engine::Needs needs{{"model", (centres(model).values.size() * (mixture ? 2 : 1)) * sizeof(double)}};
+    engine::Needs needs{{"model", bytes_of_model(model) * (cosine ? 2 : 1)}};
     if (writes) needs.push_back(io::shared_writing_need(ranks()));
-    return app::Demand{std::move(needs), workload_of(model, options, block_rows)};
-  });
+    return app::Demand{std::move(needs), workload_of(model, options, block_rows), false,
+                       cosine ? Metric::cosine : Metric::euclidean};
+  };
+  app::Call call({*resources_}, input, run, demand, app::ModelFile::keep, {.takes_weights = true});
   const io::PredictionSpec spec{run.output,
                                 mixture ? io::ScoreKind::log_likelihood : io::ScoreKind::squared_distance,
                                 options.posteriors};
@@ -87,7 +120,8 @@ Prediction Session::predict(const Model& model, const Input& input, const Predic
       "predict",
       [&](engine::Context& context) {
         const algorithms::Workspace work = call.workspace(context);
-        score = writes ? write_rows(work, model, spec) : score_rows(work, model, 0, nullptr);
+        warn_if_singular(context, model, name);
+        score = writes ? write_rows(work, scorer, spec) : score_rows(work, scorer, 0, nullptr);
       },
       writes);
   Report report = call.run();

@@ -34,7 +34,8 @@ Scan Session::scan(const Input& input, const ScanOptions& options, const RunOpti
                      demand.workload = algorithms::Workload{data.catalog().columns(), block_rows};
                    return demand;
                  },
-                 app::ModelFile::keep, {.accepts_audio = true, .reads_rows = options.statistics});
+                 app::ModelFile::keep,
+                 {.accepts_audio = true, .reads_rows = options.statistics, .takes_weights = true});
   if (options.statistics) {
     call.then("columns", [&](engine::Context& context) {
       algorithms::ColumnSummary columns = summarise_columns(call.workspace(context));

@@ -53,8 +53,12 @@ struct Scored {
   algorithms::HoldoutRecord* record;
 };
 
-app::ListUse with_holdout(app::ListUse use) {
+Metric metric_of(const KMeansOptions& options) { return options.metric; }
+Metric metric_of(const GmmOptions& /*options*/) { return Metric::euclidean; }
+
+app::ListUse for_training(app::ListUse use) {
   use.takes_holdout = true;
+  use.takes_weights = true;
   return use;
 }
 
@@ -77,6 +81,7 @@ class Training {
         identity_(app::identity_of(options)),
         iterations_(options.iterations),
         patience_(checked_patience(options.patience, app::view_of(input))),
+        metric_(metric_of(options)),
         may_checkpoint_(keeps_checkpoints(input, run)),
         start_width_(std::visit(StartWidth(), options.init)),
         start_provenance_(start_provenance(options.init)),
@@ -84,7 +89,7 @@ class Training {
         call_(
             caller, input, run,
             [this](const app::Data& data, std::size_t rows) { return demand(data, rows); },
-            app::ModelFile::replaceable, with_holdout(use)) {
+            app::ModelFile::replaceable, for_training(use)) {
     call_.then("columns", [this](engine::Context& context) { begin(context); });
     for (std::size_t restart = 0; restart < recipe_->restarts(); ++restart) add_restart(restart);
     if (!run.output.empty()) call_.then("save", [this](engine::Context& context) { save(context); });
@@ -130,7 +135,7 @@ class Training {
     const algorithms::Workload workload = recipe_->workload(columns, block_rows);
     if (may_checkpoint_ && run_.checkpoint.when != CheckpointOptions::When::never)
       needs.push_back(app::Checkpoints::need(workload));
-    return {std::move(needs), workload, true};
+    return {std::move(needs), workload, true, metric_};
   }
 
   algorithms::Workspace workspace(engine::Context& context) {
@@ -146,6 +151,7 @@ class Training {
   void begin(engine::Context& context) {
     if (engine::Dataset* rows = call_.holdout()) holdout_.emplace(algorithms::Holdout{*rows, patience_});
     provenance_.merge(Provenance(call_.data().parts().provenance));
+    if (call_.dataset().weighted()) provenance_["row_weights"] = "yes";
     if (const std::string settings = call_.data().front_end(); !settings.empty())
       provenance_[io::front_end_attribute] = settings;
     if (context.ranks().sum(may_checkpoint_ && context.ranks().is_root() ? 1 : 0) > 0) {
@@ -162,6 +168,11 @@ class Training {
     Provenance identity = identity_;
     identity.merge(app::identity_of(call_.data().parts()));
     identity["--patience"] = patience_ > 0 ? fmt::to_string(patience_) : "none";
+    const std::uint64_t held_out = call_.holdout() != nullptr ? call_.holdout()->weight_summary().hash : 0;
+    identity["--row-weights"] =
+        call_.dataset().weighted()
+            ? fmt::format("weights with hash {:016x}", call_.dataset().weight_summary().hash + 3 * held_out)
+            : "none";
     identity["-k"] = fmt::to_string(recipe_->components());
     identity["device"] = call_.device().kind();
     identity["rows"] = fmt::to_string(catalog.rows());
@@ -271,6 +282,7 @@ class Training {
   Provenance identity_;
   std::size_t iterations_;
   std::size_t patience_;
+  Metric metric_;
   bool may_checkpoint_;
   std::size_t start_width_;  ///< 0 unless a start is given.
   Provenance start_provenance_;

@@ -7,7 +7,9 @@
 #include <algorithm>
 #include <array>
 #include <deque>
+#include <utility>
 
+#include <mixtide/io/skipped_rows.hpp>
 #include <mixtide/limits.hpp>
 
 #include "annexes.hpp"
@@ -172,6 +174,7 @@ class FileInputs final : public Inputs {
 
   std::uint64_t skipped() const override { return skipped_.samples(); }
   const std::vector<SkippedSamples>& first_skipped() const override { return skipped_.first(); }
+  std::span<const SkippedRows> gaps() const { return gaps_; }
   bool needs_decoding() const override { return decodes_; }
   void warn_of_retries(engine::Context& context) const override { retries_.warn(context); }
 
@@ -274,6 +277,8 @@ class FileInputs final : public Inputs {
       for (const Findings::Flaw& flaw : findings.flaws_of(number)) {
         if (next < flaw.samples.first) keep(whole, header, {next, flaw.samples.first});
         skip(context, whole, flaw.samples, flaw.reason);
+        gaps_.push_back(
+            {catalog_.rows(), array.rejected ? 0 : flaw.samples.size() * header.length, !array.rejected});
         next = flaw.samples.end;
       }
     }
@@ -350,7 +355,14 @@ class FileInputs final : public Inputs {
     }
     engine::Catalog whole(columns, width_.type);
     whole.reserve(entries_.size());
+    const std::vector<SkippedRows> flawed = std::exchange(gaps_, {});
+    auto gap = flawed.begin();
+    const auto move_gaps = [&](std::uint64_t up_to) {
+      for (; gap != flawed.end() && gap->place <= up_to; ++gap)
+        gaps_.push_back({whole.rows(), gap->rows, gap->counted});
+    };
     for (std::size_t number = 0; number < entries_.size(); ++number) {
+      move_gaps(catalog_.entry_rows(number).first);
       const Entry entry = entries_[number];
       const std::uint64_t samples = catalog_.entry_samples(number).size();
       if (entry.columns == columns || catalog_.entry_rows(number).size() == 0) {
@@ -359,15 +371,17 @@ class FileInputs final : public Inputs {
       } else {
         skip(context, entry, {entry.first_sample, entry.first_sample + samples},
              fmt::format("it has {} columns, but most samples have {}", entry.columns, columns));
+        gaps_.push_back({whole.rows(), catalog_.entry_rows(number).size()});
       }
     }
+    move_gaps(catalog_.rows());
     entries_.resize(whole.entries());
     catalog_ = std::move(whole);
   }
 
   std::uint64_t catalog_bytes() const {
     return files_.bytes() + 2 * (names_.bytes() + catalog_.bytes()) + entries_.size() * sizeof(Entry) +
-           annexes_.bytes() + findings_bytes_;
+           annexes_.bytes() + findings_bytes_ + 2 * gaps_.capacity() * sizeof(SkippedRows);
   }
 
   std::string describe(const Entry& entry) const {
@@ -426,6 +440,7 @@ class FileInputs final : public Inputs {
   Extreme width_of_empty_;
   FrontEndRecord front_end_;
   Skipped skipped_;
+  std::vector<SkippedRows> gaps_;
   Annexes annexes_;
   bool decodes_ = false;
   mutable WindowCache windows_;
@@ -433,6 +448,10 @@ class FileInputs final : public Inputs {
 };
 
 }  // namespace
+
+std::span<const SkippedRows> skipped_rows(const Inputs& inputs) {
+  return dynamic_cast<const FileInputs&>(inputs).gaps();
+}
 
 std::unique_ptr<Inputs> scan_inputs(engine::Context& context, const InputSpec& spec) {
   const std::vector<std::string> known = input_formats();

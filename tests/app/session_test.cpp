@@ -56,6 +56,29 @@ TEST_F(SessionTest, RowsThatEachRankHoldsGiveTheSameBitsAsTheWhole) {
   EXPECT_EQ(session.train_gmm({mine}, brief).model, session.train_gmm(input, brief).model);
 }
 
+TEST_F(SessionTest, WeightsOfAnArrayAreTheSameHoweverTheRanksHoldIt) {
+  std::vector<double> weights(9000);
+  Matrix repeated(0, 3);
+  for (std::size_t row = 0; row < weights.size(); ++row) {
+    weights[row] = static_cast<double>(row % 3);
+    for (std::size_t copy = 0; copy < row % 3; ++copy, ++repeated.rows)
+      repeated.values.insert(repeated.values.end(), data.rows.row(row).begin(), data.rows.row(row).end());
+  }
+  const auto cut = [&](std::size_t rank) { return 9000 * rank * rank / session.ranks() / session.ranks(); };
+  const std::size_t first = cut(session.rank());
+  Array mine{&data.rows.values[first * 3], cut(session.rank() + 1) - first, 3, true, {}, &weights[first]};
+  Array all{data.rows.values.data(), 9000, 3, false, {}, weights.data()};
+  const auto trained =
+      session.train_gmm({mine}, {.init = data.start, .iterations = 1, .precision = Precision::float64});
+  EXPECT_LT(oracle::model_error(trained.model, oracle::em_step(repeated, data.start), 9000), 1e-10);
+  EXPECT_EQ(trained.report.weight, 9000);
+
+  mine.view = all.view = {.holdout = 0.3};
+  EXPECT_EQ(session.train_gmm({mine}, brief).model, session.train_gmm({all}, brief).model);
+  weights.back() = -2;
+  EXPECT_THAT(message_of<Error>([&] { session.train_gmm({mine}, brief); }), HasSubstr("is -2"));
+}
+
 TEST_F(SessionTest, AViewOfAnArrayIsTheSameHoweverTheRanksHoldIt) {
   const View view{.columns = {2, 0}, .holdout = 0.3, .subsample_count = 5000, .seed = 4};
   const auto cut = [&](std::size_t rank) { return 9000 * rank * rank / session.ranks() / session.ranks(); };
