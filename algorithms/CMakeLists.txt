@@ -10,4 +10,5 @@ target_link_libraries(mixtide_algorithms PUBLIC mixtide_engine mixtide_model PRI
 set_source_files_properties(speech/lanes.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
 # Highway compiles these once for each instruction set.
-set_source_files_properties(cpu/routines.cpp speech/lanes.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+set_source_files_properties(cpu/routines.cpp cpu/matrix_routines.cpp speech/lanes.cpp
+  PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

@@ -27,7 +27,7 @@ class Run:
 class Mixture:
     weights: Array
     means: Array
-    variances: Array
+    variances: Array  # K x D, or K x D x D for full covariances.
 
 
 def describe() -> str:
@@ -55,15 +55,16 @@ def em(rows: Array, start: Mixture, iterations: int, regularization: float) -> R
 
     # One float64 parameter beside float32 rows would have it compute in float64, at under half the speed.
     weights = start.weights.astype(rows.dtype)
+    full = start.variances.ndim == 3
     model = Timed(
         len(weights),
-        covariance_type="diag",
+        covariance_type="full" if full else "diag",
         tol=0,
         max_iter=iterations + 1,
         reg_covar=regularization,
         weights_init=weights / weights.sum(),
         means_init=start.means.astype(rows.dtype),
-        precisions_init=(1 / start.variances).astype(rows.dtype),
+        precisions_init=(np.linalg.inv(start.variances) if full else 1 / start.variances).astype(rows.dtype),
     )
     with threadpool_limits(1), contextlib.suppress(_Finished):
         model.fit(rows)

@@ -4,6 +4,8 @@
 #include <cstdlib>
 #include <string_view>
 
+#include <mixtide/algorithms/mixture_sums.hpp>
+
 #include "cpu/kernels.hpp"
 
 namespace mixtide::algorithms {
@@ -24,15 +26,23 @@ class CpuKernels : public Kernels {
   }
   std::unique_ptr<engine::SumKernel> mixture_sums(const GmmModel& model, Moments moments,
                                                   std::span<const std::uint32_t> careful) override {
-    return cpu::make_mixture_kernel(setting_, model, {precision_, moments, careful});
+    return mixture(model, {precision_, moments, careful});
   }
   std::unique_ptr<engine::SumKernel> mixture_scores(const GmmModel& model, std::size_t posteriors,
                                                     RowSink sink) override {
-    return cpu::make_mixture_kernel(
-        setting_, model, {.precision = precision_, .posteriors = posteriors, .sink = std::move(sink)});
+    return mixture(model, {.precision = precision_, .posteriors = posteriors, .sink = std::move(sink)});
   }
 
  private:
+  std::unique_ptr<engine::SumKernel> mixture(const GmmModel& model, const cpu::MixtureRequest& request) {
+    if (model.covariance == Covariance::full) return cpu::make_full_kernel(setting_, model, request);
+    if (model.covariance == Covariance::tied) return cpu::make_tied_kernel(setting_, model, request);
+    const auto diagonal = [&](const GmmModel& form) {
+      return cpu::make_mixture_kernel(setting_, form, request);
+    };
+    return model.covariance == Covariance::spherical ? spherical_kernel(model, diagonal) : diagonal(model);
+  }
+
   cpu::Setting setting_;
   Precision precision_;
 };
@@ -73,7 +83,14 @@ class CpuDevice : public Device {
       each.push_back(
           cpu::cluster_need({workload.clusters, workload.columns, Moments::second}, workload.block_rows));
     }
-    if (workload.components > 0) each.push_back(cpu::mixture_need(workload));
+    if (workload.components > 0) {
+      each.push_back(cpu::mixture_need(workload));
+      if (workload.covariance == Covariance::spherical) {  // Its diagonal form.
+        each.back().bytes += workload.components * (2 * workload.columns + 1) * sizeof(double);
+      }
+      if (workload.covariance == Covariance::full) each.push_back(cpu::full_need(workload));
+      if (workload.covariance == Covariance::tied) each.push_back(cpu::tied_need(workload));
+    }
     // One kernel exists at a time.
     return {{"kernels and sums", std::ranges::max(each, {}, &engine::Need::bytes).bytes,
              std::ranges::max(each, {}, &engine::Need::bytes_per_thread).bytes_per_thread}};

@@ -66,4 +66,12 @@ std::unique_ptr<SampleKernel> make_sample_kernel(const Routines& routines, const
                                                  Precision precision, Moments moments);
 engine::Need mixture_need(const Workload& workload);
 
+/// As those for diagonal mixtures.
+std::unique_ptr<engine::SumKernel> make_full_kernel(const Setting& setting, const GmmModel& model,
+                                                    MixtureRequest request);
+engine::Need full_need(const Workload& workload);
+std::unique_ptr<engine::SumKernel> make_tied_kernel(const Setting& setting, const GmmModel& model,
+                                                    MixtureRequest request);
+engine::Need tied_need(const Workload& workload);
+
 }  // namespace mixtide::algorithms::cpu

@@ -4,33 +4,25 @@
 #include <optional>
 #include <utility>
 
-#include <mixtide/algorithms/portable_math.hpp>
-
 #include "cpu/chunk_posteriors.hpp"
-#include "cpu/kernels.hpp"
+#include "cpu/mixture_worker.hpp"
 
 namespace mixtide::algorithms::cpu {
 namespace {
 
 template <class T>
-struct Mixture {
-  const Routines& routines;
-  PackedMixture<T> packed;
-  SumLayout layout;
-  std::size_t posteriors = 0;
-  RowSink sink;
-};
+using DiagonalMixture = Mixture<PackedMixture<T>>;
 
 /// One block's moments: most in T and in the frame, those that T cannot resolve in float64 from the stored
 /// rows.
 template <class T>
 class MomentSums {
  public:
-  static std::size_t bytes(const SumLayout& layout) {
+  static std::size_t bytes(const SumLayout& layout, std::size_t /*block_rows*/) {
     return framed_count(layout) * sizeof(T) + layout.size() * sizeof(double);
   }
 
-  explicit MomentSums(const Mixture<T>& mixture)
+  explicit MomentSums(const DiagonalMixture<T>& mixture)
       : mixture_(mixture), framed_(framed_count(mixture.layout)), terms_(mixture.layout.stride()) {
     for (const double scale : mixture.packed.frame.scale) units_.push_back(1 / scale);
   }
@@ -56,6 +48,8 @@ class MomentSums {
       posteriors.accumulate(slab, sums_of(slab, 0));
     }
   }
+
+  bool full() const { return false; }
 
   /// Hands over the sums and clears them.
   template <class Total>
@@ -139,7 +133,7 @@ class MomentSums {
     }
   }
 
-  const Mixture<T>& mixture_;
+  const DiagonalMixture<T>& mixture_;
   Aligned<T> framed_;          ///< [slab][slot]{first, second}[column].
   std::vector<double> exact_;  ///< In the SumLayout; empty until needed.
   std::vector<double> units_;
@@ -147,96 +141,8 @@ class MomentSums {
   double weight_unit_ = 1;
 };
 
-/// One block's results by row.
 template <class T>
-class RowResults {
- public:
-  static std::size_t bytes(const Workload& workload) {
-    return workload.block_rows * (12 + 8 * workload.posteriors) + workload.components * sizeof(Ranked);
-  }
-
-  explicit RowResults(const Mixture<T>& mixture) : mixture_(mixture) {}
-
-  void begin(std::size_t rows) {
-    assignments_.resize(rows);
-    scores_.resize(rows);
-    posteriors_.resize(rows * mixture_.posteriors);
-    components_.resize(rows * mixture_.posteriors);
-  }
-
-  /// Calls normalise() for the chunk that begins at row `first`, and returns its result.
-  double normalise(ChunkPosteriors<T>& chunk, std::size_t first, std::size_t rows) {
-    const std::size_t wanted = mixture_.posteriors;
-    for (std::size_t row = 0; wanted > 0 && row < rows; ++row) rank(chunk, row, (first + row) * wanted);
-    const double sum = chunk.normalise(&assignments_[first]);
-    for (std::size_t row = 0; row < rows; ++row) {
-      scores_[first + row] = chunk.log_likelihood(row);
-      for (float& posterior : std::span(posteriors_).subspan((first + row) * wanted, wanted)) {
-        posterior = static_cast<float>(posterior * chunk.best_posterior(row));
-      }
-    }
-    return sum;
-  }
-
-  void send(std::uint64_t first_row) const {
-    mixture_.sink({first_row, assignments_, scores_, posteriors_, components_});
-  }
-
- private:
-  using Ranked = std::pair<T, std::uint32_t>;  ///< How far below the best, and the component.
-
-  void rank(const ChunkPosteriors<T>& chunk, std::size_t row, std::size_t place) {
-    ranked_.resize(mixture_.packed.slots());
-    for (std::size_t slot = 0; slot < ranked_.size(); ++slot) {
-      ranked_[slot] = {-chunk.relative_score(slot, row), mixture_.packed.component[slot]};
-    }
-    std::ranges::partial_sort(ranked_, ranked_.begin() + static_cast<std::ptrdiff_t>(mixture_.posteriors));
-    for (std::size_t i = 0; i < mixture_.posteriors; ++i) {
-      posteriors_[place + i] = static_cast<float>(portable_exp(-ranked_[i].first));
-      components_[place + i] = static_cast<std::int32_t>(ranked_[i].second);
-    }
-  }
-
-  const Mixture<T>& mixture_;
-  std::vector<std::int32_t> assignments_;
-  std::vector<double> scores_;
-  std::vector<float> posteriors_;
-  std::vector<std::int32_t> components_;
-  std::vector<Ranked> ranked_;
-};
-
-template <class T>
-class MixtureWorker {
- public:
-  explicit MixtureWorker(const Mixture<T>& mixture)
-      : mixture_(mixture), chunk_(mixture.routines, mixture.packed) {
-    if (mixture.layout.moments != Moments::none) moments_.emplace(mixture);
-    if (mixture.sink) results_.emplace(mixture);
-  }
-
-  template <class Total>
-  void process(const engine::Block& block, Total& total) {
-    const std::size_t step = ChunkPosteriors<T>::capacity(mixture_.layout.components, block.columns);
-    if (results_) results_->begin(block.rows);
-    if (moments_) moments_->begin(block);
-    double score = 0;
-    for (std::size_t first = 0; first < block.rows; first += step) {
-      const engine::Block rows = rows_of(block, first, std::min(step, block.rows - first));
-      chunk_.score(rows, bytes_of(block, first + rows.rows, step), mixture_.posteriors > 0);
-      score += results_ ? results_->normalise(chunk_, first, rows.rows) : chunk_.normalise(nullptr);
-      if (moments_) moments_->add(rows, chunk_);
-    }
-    total.add(SumLayout::score, score);
-    if (moments_) moments_->flush(total);
-    if (results_) results_->send(block.first_row);
-  }
-
- private:
-  const Mixture<T>& mixture_;
-  ChunkPosteriors<T> chunk_;
-  std::optional<MomentSums<T>> moments_;
-  std::optional<RowResults<T>> results_;
-};
+using DiagonalWorker = MixtureWorker<ChunkPosteriors<T>, MomentSums<T>>;
 
 /// One thread adds a sample's blocks in their order, so plain float64 sums have fixed bits.
 struct OrderedSums {
@@ -252,10 +158,7 @@ template <class T>
 class CpuSampleKernel : public SampleKernel {
  public:
   CpuSampleKernel(const Routines& routines, const GmmModel& model, Moments moments)
-      : mixture_{routines,
-                 PackedMixture<T>(model, {}, moments != Moments::none),
-                 {model.means.rows, model.means.columns, moments}},
-        worker_(mixture_) {}
+      : mixture_(routines, model, {.moments = moments}), worker_(mixture_) {}
 
   void add(const BlockFeed& blocks, std::span<double> sums) override {
     const OrderedSums total{sums};
@@ -263,36 +166,16 @@ class CpuSampleKernel : public SampleKernel {
   }
 
  private:
-  Mixture<T> mixture_;
-  MixtureWorker<T> worker_;
+  DiagonalMixture<T> mixture_;
+  DiagonalWorker<T> worker_;
 };
-
-template <class T>
-std::unique_ptr<engine::SumKernel> make_kernel(const Setting& setting, const GmmModel& model,
-                                               MixtureRequest request) {
-  const SumLayout layout{model.means.rows, model.means.columns, request.moments};
-  Mixture<T> mixture{setting.routines,
-                     PackedMixture<T>(model, request.careful, request.moments != Moments::none), layout,
-                     request.posteriors, std::move(request.sink)};
-  return std::make_unique<WorkerKernel<Mixture<T>, MixtureWorker<T>>>(std::move(mixture), setting.threads,
-                                                                      layout.size());
-}
-
-template <class T>
-engine::Need need(const Workload& workload) {
-  const SumLayout layout{workload.components, workload.columns, Moments::second};
-  return {"mixture kernel",
-          PackedMixture<T>::bytes(layout.components, layout.columns) +
-              layout.size() * engine::ExactSums::bytes_per_sum,
-          ChunkPosteriors<T>::bytes(layout.components, layout.columns) +
-              std::max(MomentSums<T>::bytes(layout), RowResults<T>::bytes(workload))};
-}
 
 }  // namespace
 
 std::unique_ptr<engine::SumKernel> make_mixture_kernel(const Setting& setting, const GmmModel& model,
                                                        MixtureRequest request) {
-  const auto make = request.precision == Precision::float32 ? make_kernel<float> : make_kernel<double>;
+  const auto make = request.precision == Precision::float32 ? DiagonalWorker<float>::kernel
+                                                            : DiagonalWorker<double>::kernel;
   return make(setting, model, std::move(request));
 }
 
@@ -304,7 +187,9 @@ std::unique_ptr<SampleKernel> make_sample_kernel(const Routines& routines, const
 }
 
 engine::Need mixture_need(const Workload& workload) {
-  return workload.precision == Precision::float32 ? need<float>(workload) : need<double>(workload);
+  const auto need =
+      workload.precision == Precision::float32 ? DiagonalWorker<float>::need : DiagonalWorker<double>::need;
+  return need(Covariance::diagonal, workload);
 }
 
 }  // namespace mixtide::algorithms::cpu

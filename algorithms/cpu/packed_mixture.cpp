@@ -25,14 +25,6 @@ std::size_t mean_count(std::size_t components, std::size_t columns) {
   return is_sparse<T> ? components * Chunk<T>::slab_count(columns) * slab_columns<T> : 0;
 }
 
-double typical_peak(std::vector<double> peaks) {
-  std::erase_if(peaks, [](double peak) { return !std::isfinite(peak); });
-  if (peaks.empty()) return 0;
-  const auto middle = peaks.begin() + static_cast<std::ptrdiff_t>(peaks.size() / 2);
-  std::nth_element(peaks.begin(), middle, peaks.end());
-  return *middle;
-}
-
 /// One component in the frame: its mean m, and p with (x - mean)^2 / (2 variance) = (p z - p m)^2.
 struct Framed {
   explicit Framed(std::size_t columns) : m(columns), p(columns) {}
@@ -65,8 +57,8 @@ struct Framed {
 }  // namespace
 
 template <class T>
-PackedMixture<T>::PackedMixture(const GmmModel& mixture, std::span<const std::uint32_t> careful,
-                                bool with_means)
+PackedMixture<T>::PackedMixture(const Routines& /*routines*/, const GmmModel& mixture,
+                                std::span<const std::uint32_t> careful, bool with_means)
     : model(mixture),
       frame(frame_of_mixture(mixture)),
       peaks(log_peaks(mixture)),

@@ -4,13 +4,9 @@
 #include <span>
 #include <vector>
 
-#include "cpu/buffers.hpp"
+#include "cpu/posteriors.hpp"
 
 namespace mixtide::algorithms::cpu {
-
-/// Whether a kernel in T uses the SparseRoutines, or else the DenseRoutines.
-template <class T>
-inline constexpr bool is_sparse = sizeof(T) == 4;
 
 /// A mixture laid out for MixtureRoutines<T>.
 ///
@@ -21,7 +17,8 @@ inline constexpr bool is_sparse = sizeof(T) == 4;
 template <class T>
 struct PackedMixture {
   /// `careful` components, like tight ones, are marked for moments in float64.
-  PackedMixture(const GmmModel& mixture, std::span<const std::uint32_t> careful, bool with_means);
+  PackedMixture(const Routines& routines, const GmmModel& mixture, std::span<const std::uint32_t> careful,
+                bool with_means);
   static std::size_t bytes(std::size_t components, std::size_t columns);
 
   std::size_t slots() const { return component.size(); }

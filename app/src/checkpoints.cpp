@@ -7,6 +7,9 @@
 #include <limits>
 #include <map>
 
+#include <mixtide/algorithms/covariance.hpp>
+#include <mixtide/algorithms/mixture_sums.hpp>
+
 namespace mixtide::app {
 namespace {
 
@@ -32,8 +35,14 @@ engine::Need Checkpoints::need(const algorithms::Workload& workload) {
   const algorithms::SumLayout layout{std::max(workload.components, workload.clusters), workload.columns,
                                      mixture ? algorithms::Moments::second : algorithms::Moments::first};
   const std::size_t row_bytes = (workload.columns + 1) * sizeof(double);
-  const std::size_t model_bytes = (mixture ? 4 : 1) * layout.components * row_bytes;
-  const std::size_t iterating = 4 * layout.size() * engine::ExactSums::bytes_per_sum;
+  const Covariance form = workload.covariance;
+  const algorithms::MixtureLayout own(form, workload.components, workload.columns,
+                                      algorithms::moments_for(form));
+  const std::size_t matrices =
+      algorithms::has_matrices(form) ? algorithms::covariance_values(form, own.components, own.columns) : 0;
+  const std::size_t model_bytes =
+      (mixture ? 4 : 1) * layout.components * row_bytes + 2 * matrices * sizeof(double);
+  const std::size_t iterating = 4 * std::max(layout.size(), own.size()) * engine::ExactSums::bytes_per_sum;
   const std::size_t seeding = 3 * workload.centres * row_bytes;
   return {"checkpoints", 3 * model_bytes + std::max(iterating, seeding)};
 }

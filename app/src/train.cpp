@@ -4,6 +4,7 @@
 
 #include <utility>
 
+#include <mixtide/algorithms/covariance.hpp>
 #include <mixtide/algorithms/holdout.hpp>
 #include <mixtide/algorithms/trainer.hpp>
 #include <mixtide/io/model_file.hpp>
@@ -126,13 +127,15 @@ class Training {
       throw Error(fmt::format("{}: {}", data.name(), error.what()));
     }
     engine::Needs needs = recipe_->needs(columns);
-    if (recipe_->restarts() > 1)
-      needs.push_back({"best model so far", components * (2 * columns + 1) * sizeof(double)});
-    // The kept model is briefly there twice, and a checkpoint copies it thrice.
-    if (patience_ > 0)
-      needs.push_back({"best model on the hold-out", 5 * components * (2 * columns + 1) * sizeof(double)});
-    if (plans_output(run_)) needs.push_back(io::model_writing_need(components, columns));
     const algorithms::Workload workload = recipe_->workload(columns, block_rows);
+    const std::size_t model_bytes =
+        (components * (columns + 1) +
+         algorithms::covariance_values(workload.covariance, components, columns)) *
+        sizeof(double);
+    if (recipe_->restarts() > 1) needs.push_back({"best model so far", model_bytes});
+    // The kept model is briefly there twice, and a checkpoint copies it thrice.
+    if (patience_ > 0) needs.push_back({"best model on the hold-out", 5 * model_bytes});
+    if (plans_output(run_)) needs.push_back(io::model_writing_need(components, columns, workload.covariance));
     if (may_checkpoint_ && run_.checkpoint.when != CheckpointOptions::When::never)
       needs.push_back(app::Checkpoints::need(workload));
     return {std::move(needs), workload, true, metric_};

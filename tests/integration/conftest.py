@@ -2,7 +2,7 @@ import shutil
 
 import pytest
 
-pytest.register_assert_rewrite("harness", "textbook", "writers")
+pytest.register_assert_rewrite("covariances", "harness", "textbook", "writers")
 
 
 @pytest.fixture(autouse=True)
