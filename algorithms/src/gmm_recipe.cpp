@@ -1,30 +1,42 @@
 #include <mixtide/algorithms/trainer.hpp>
 
 #include <algorithm>
+#include <array>
 
 #include <mixtide/algorithms/covariance.hpp>
 
 #include "src/checks.hpp"
 #include "src/em.hpp"
+#include "src/growth.hpp"
 #include "src/last_phase.hpp"
 #include "src/lloyd.hpp"
-#include "src/seeding.hpp"
+#include "src/relocation.hpp"
+#include "src/split_merge.hpp"
 
 namespace mixtide::algorithms {
 namespace {
 
-enum class Phase { seed, kmeans, em };
+enum class Phase { seed, kmeans, grow, split_merge, em };
+constexpr std::array gmm_phase_names{"seed", "k-means", "grow", "split and merge", "EM"};
 
 std::vector<Phase> phases_of(const GmmOptions& options) {
   if (std::holds_alternative<GmmModel>(options.init)) return {Phase::em};
   if (std::holds_alternative<Matrix>(options.init)) return {Phase::kmeans, Phase::em};
-  if (std::get<GmmInit>(options.init) == GmmInit::random) return {Phase::seed, Phase::em};
-  return {Phase::seed, Phase::kmeans, Phase::em};
+  const GmmInit method = std::get<GmmInit>(options.init);
+  std::vector<Phase> phases{method == GmmInit::split ? Phase::grow : Phase::seed};
+  if (method == GmmInit::kmeans) phases.push_back(Phase::kmeans);
+  // Splitting and merging change every parameter.
+  const Update& update = options.update;
+  if (options.relocate && options.components > 1 && update.means && update.variances && update.weights)
+    phases.push_back(Phase::split_merge);
+  phases.push_back(Phase::em);
+  return phases;
 }
 
-KMeansInit seeding_of(const GmmOptions& options) {
+StartingCentres::Settings starting_means_of(const GmmOptions& options) {
   const auto* method = std::get_if<GmmInit>(&options.init);
-  return method != nullptr && *method == GmmInit::kmeans ? KMeansInit::scalable : KMeansInit::random;
+  if (method == nullptr || *method != GmmInit::kmeans) return {KMeansInit::random, options.components};
+  return {KMeansInit::scalable, options.components, options.relocate};
 }
 
 LloydSettings lloyd_of(const GmmOptions& options) {
@@ -38,8 +50,10 @@ class GmmTrainer : public Trainer {
       : columns_(columns),
         rule_(options, columns),
         phases_(phases_of(options)),
-        seeding_(seeding_of(options), options.components, random.stream(0)),
+        seeding_(starting_means_of(options), random.stream(0)),
         lloyd_(lloyd_of(options), random.stream(1)),
+        growth_(options, columns, rule_, random.stream(3)),
+        split_merge_(options, rule_, random.stream(4)),
         em_(options, rule_, random.stream(2)) {
     if (const auto* centres = std::get_if<Matrix>(&options.init)) lloyd_.begin(*centres);
     if (const auto* mixture = std::get_if<GmmModel>(&options.init)) em_.begin(*mixture);
@@ -49,11 +63,10 @@ class GmmTrainer : public Trainer {
   std::size_t iterations() const override { return em_.course().history.size(); }
 
   void step(const Workspace& work) override {
-    const Phase phase = phases_[phase_];
-    if (phase == Phase::seed ? seed(work) : phase == Phase::kmeans ? cluster(work) : refine(work)) ++phase_;
+    if (advance(work)) ++phase_;
   }
 
-  void transfer(engine::Archive& archive) override { archive(phase_, seeding_, lloyd_, em_, score_); }
+  void transfer(engine::Archive& archive) override { archive(phase_, seeding_, lloyd_, growth_, split_merge_, em_, score_); }
 
   Fit take_fit() override {
     const Course& course = em_.course();
@@ -69,12 +82,27 @@ class GmmTrainer : public Trainer {
 
  private:
   // Each takes a step, and returns true if that ends its phase.
+  bool advance(const Workspace& work) {
+    const Phase phase = phases_[phase_];
+    if (phase == Phase::seed) return seed(work);
+    if (phase == Phase::kmeans) return cluster(work);
+    if (phase == Phase::grow) return prepare(growth_, work);
+    return phase == Phase::split_merge ? prepare(split_merge_, work) : refine(work);
+  }
+
+  template <class Method>
+  bool prepare(Method& method, const Workspace& work) {
+    if (!method.step(work)) return false;
+    hand_on(method.take_model());
+    return true;
+  }
+
   bool seed(const Workspace& work) {
     if (!seeding_.step(work)) return false;
     if (phases_[phase_ + 1] == Phase::kmeans) {
       lloyd_.begin(seeding_.take_centres());
     } else {
-      em_.begin(mixture_around(seeding_.take_centres(), columns_, rule_));
+      hand_on(mixture_around(seeding_.take_centres(), columns_, rule_));
     }
     return true;
   }
@@ -85,7 +113,7 @@ class GmmTrainer : public Trainer {
       return false;
     }
     const engine::ExactSums sums = lloyd_.measure(work, Moments::second);
-    em_.begin(mixture_of_clusters(lloyd_.take_centres(), sums, columns_, rule_));
+    hand_on(mixture_of_clusters(lloyd_.take_centres(), sums, columns_, rule_));
     return true;
   }
 
@@ -95,11 +123,21 @@ class GmmTrainer : public Trainer {
     return true;
   }
 
+  void hand_on(GmmModel model) {
+    if (phases_[phase_ + 1] == Phase::split_merge) {
+      split_merge_.begin(std::move(model));
+    } else {
+      em_.begin(std::move(model));
+    }
+  }
+
   const ColumnSummary& columns_;
   VarianceRule rule_;
   std::vector<Phase> phases_;
-  Seeding seeding_;
+  StartingCentres seeding_;
   Lloyd lloyd_;
+  Growth growth_;
+  SplitMerge split_merge_;
   Em em_;
   std::size_t phase_ = 0;
   double score_ = 0;
@@ -125,7 +163,7 @@ class GmmRecipe : public Recipe {
   std::vector<std::string> phases() const override {
     std::vector<std::string> names;
     for (const Phase phase : phases_of(options_)) {
-      names.emplace_back(phase == Phase::seed ? "seed" : phase == Phase::kmeans ? "k-means" : "EM");
+      names.emplace_back(gmm_phase_names.at(static_cast<std::size_t>(phase)));
     }
     return names;
   }
@@ -139,21 +177,22 @@ class GmmRecipe : public Recipe {
   Workload workload(std::size_t columns, std::size_t block_rows) const override {
     return {.columns = columns,
             .block_rows = block_rows,
-            .centres = clusters() ? Seeding::most_centres(seeding_of(options_), components()) : 0,
-            .clusters = clusters() ? components() : 0,
-            .components = components(),
+            .centres = has(Phase::kmeans) ? starting_means_of(options_).most_centres(columns) : 0,
+            .clusters = has(Phase::kmeans) ? starting_means_of(options_).most_clusters(columns) : 0,
+            .components = has(Phase::split_merge) ? SplitMerge::most_components(form(), components(), columns) : components(),
             .precision = options_.precision,
             .covariance = form()};
   }
 
   engine::Needs needs(std::size_t columns) const override {
-    const std::size_t rows =
-        clusters() ? Seeding::most_rows(seeding_of(options_), components()) + components() : 0;
     const auto* mixture = std::get_if<GmmModel>(&options_.init);
     const Covariance start = mixture != nullptr ? mixture->covariance : Covariance::diagonal;
-    return {{"model and seeding",
-             std::max({rows * (columns + 8) * sizeof(double), em_need(start, components(), columns).bytes,
-                       em_need(form(), components(), columns).bytes})}};
+    engine::Needs each{em_need(start, components(), columns), em_need(form(), components(), columns)};
+    if (has(Phase::kmeans)) each.push_back(starting_means_of(options_).need(columns));
+    if (has(Phase::split_merge)) each.push_back(SplitMerge::need(form(), components(), columns));
+    // One phase works at a time.
+    return {{"model and seeding", std::ranges::max(each, {}, &engine::Need::bytes).bytes,
+             std::ranges::max(each, {}, &engine::Need::bytes_per_thread).bytes_per_thread}};
   }
 
   std::unique_ptr<Trainer> start(std::size_t restart, const ColumnSummary& columns) const override {
@@ -167,7 +206,7 @@ class GmmRecipe : public Recipe {
     return mixture != nullptr ? &mixture->means : std::get_if<Matrix>(&options_.init);
   }
   Covariance form() const { return options_.covariance.value_or(Covariance::diagonal); }
-  bool clusters() const { return std::ranges::count(phases_of(options_), Phase::kmeans) > 0; }
+  bool has(Phase phase) const { return std::ranges::count(phases_of(options_), phase) > 0; }
 
   GmmOptions options_;
 };

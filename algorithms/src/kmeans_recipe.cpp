@@ -5,20 +5,21 @@
 #include "src/checks.hpp"
 #include "src/last_phase.hpp"
 #include "src/lloyd.hpp"
-#include "src/seeding.hpp"
+#include "src/relocation.hpp"
 
 namespace mixtide::algorithms {
 namespace {
 
-KMeansInit method_of(const KMeansOptions& options) {
+StartingCentres::Settings seeding_of(const KMeansOptions& options) {
   const auto* method = std::get_if<KMeansInit>(&options.init);
-  return method != nullptr ? *method : KMeansInit::plus_plus;  // Which re-seeding uses.
+  if (method == nullptr) return {KMeansInit::plus_plus, options.components};  // Which re-seeding uses.
+  return {*method, options.components, options.relocate};
 }
 
 class KMeansTrainer : public Trainer {
  public:
   KMeansTrainer(const KMeansOptions& options, engine::Random random)
-      : seeding_(method_of(options), options.components, random.stream(0)),
+      : seeding_(seeding_of(options), random.stream(0)),
         lloyd_({options.iterations, options.tolerance, options.starved}, random.stream(1)),
         seeds_(std::holds_alternative<KMeansInit>(options.init)),
         metric_(options.metric) {
@@ -54,7 +55,7 @@ class KMeansTrainer : public Trainer {
   }
 
  private:
-  Seeding seeding_;
+  StartingCentres seeding_;
   Lloyd lloyd_;
   bool seeds_;
   Metric metric_;
@@ -84,13 +85,12 @@ class KMeansRecipe : public Recipe {
   Workload workload(std::size_t columns, std::size_t block_rows) const override {
     return {.columns = columns,
             .block_rows = block_rows,
-            .centres = Seeding::most_centres(method_of(options_), components()),
-            .clusters = components()};
+            .centres = seeding_of(options_).most_centres(columns),
+            .clusters = seeding_of(options_).most_clusters(columns)};
   }
 
   engine::Needs needs(std::size_t columns) const override {
-    const std::size_t rows = Seeding::most_rows(method_of(options_), components()) + components();
-    return {{"model and seeding", rows * (columns + 8) * sizeof(double)}};
+    return {seeding_of(options_).need(columns)};
   }
 
   std::unique_ptr<Trainer> start(std::size_t restart, const ColumnSummary& /*columns*/) const override {
