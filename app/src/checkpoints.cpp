@@ -7,8 +7,8 @@
 #include <limits>
 #include <map>
 
-#include <mixtide/algorithms/covariance.hpp>
 #include <mixtide/algorithms/mixture_sums.hpp>
+#include <mixtide/model_forms.hpp>
 
 namespace mixtide::app {
 namespace {
@@ -32,17 +32,17 @@ engine::Need Checkpoints::need(const algorithms::Workload& workload) {
   // A paused pass holds its sums so far, their record and that of an earlier pass. Saving copies the records
   // and the snapshot, which is a trainer and the best model. A growing buffer is briefly there twice.
   const bool mixture = workload.components > 0;
-  const algorithms::SumLayout layout{std::max(workload.components, workload.clusters), workload.columns,
-                                     mixture ? algorithms::Moments::second : algorithms::Moments::first};
+  const algorithms::MixtureLayout layout(
+      workload.covariance, std::max(workload.components, workload.clusters), workload.columns,
+      mixture ? algorithms::moments_for(workload.covariance) : algorithms::Moments::first);
   const std::size_t row_bytes = (workload.columns + 1) * sizeof(double);
-  const Covariance form = workload.covariance;
-  const algorithms::MixtureLayout own(form, workload.components, workload.columns,
-                                      algorithms::moments_for(form));
-  const std::size_t matrices =
-      algorithms::has_matrices(form) ? algorithms::covariance_values(form, own.components, own.columns) : 0;
   const std::size_t model_bytes =
-      (mixture ? 4 : 1) * layout.components * row_bytes + 2 * matrices * sizeof(double);
-  const std::size_t iterating = 4 * std::max(layout.size(), own.size()) * engine::ExactSums::bytes_per_sum;
+      mixture ? 2 * forms::mixture_bytes(workload.covariance, layout.components, workload.columns)
+              : layout.components * row_bytes;
+  // A mixture of any form may begin as a diagonal one.
+  const algorithms::SumLayout diagonal{layout.components, workload.columns, algorithms::Moments::second};
+  const std::size_t sums = mixture ? std::max(layout.size(), diagonal.size()) : layout.size();
+  const std::size_t iterating = 4 * sums * engine::ExactSums::bytes_per_sum;
   const std::size_t seeding = 3 * workload.centres * row_bytes;
   return {"checkpoints", 3 * model_bytes + std::max(iterating, seeding)};
 }
@@ -115,9 +115,9 @@ void Checkpoints::adopt_iterations(std::size_t stored) {
   if (snapshot_.iterations == std::min(stored, iterations_)) journal_.clear();
 }
 
-void Checkpoints::begin_step(engine::Context& context) {
+void Checkpoints::begin_step(engine::Context& context, bool within_iteration) {
   journal_.clear();
-  if (run_.checkpoint.when == When::each_iteration) journal_.save(context);
+  if (run_.checkpoint.when == When::each_iteration && !within_iteration) journal_.save(context);
   if (run_.checkpoint.when == When::periodically) journal_.save_if_due(context);
 }
 

@@ -43,8 +43,9 @@ class Checkpoints {
   engine::Journal* journal() { return saves() ? &journal_ : nullptr; }
   bool saves() const { return run_.checkpoint.when != CheckpointOptions::When::never; }
 
-  /// Collective. Call it before each step but a resumed one, with snapshot() brought up to date.
-  void begin_step(engine::Context& context);
+  /// Collective. Call it before each step but a resumed one, with snapshot() brought up to date. A step
+  /// `within_iteration` is a later batch of online training.
+  void begin_step(engine::Context& context, bool within_iteration = false);
   /// After the job has ended early; no communication. True if a checkpoint now holds its state.
   bool save_at_exit();
   /// After the model is saved.

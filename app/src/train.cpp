@@ -2,12 +2,14 @@
 
 #include <fmt/format.h>
 
+#include <array>
 #include <utility>
 
 #include <mixtide/algorithms/covariance.hpp>
 #include <mixtide/algorithms/holdout.hpp>
-#include <mixtide/algorithms/trainer.hpp>
+#include <mixtide/algorithms/online.hpp>
 #include <mixtide/io/model_file.hpp>
+#include <mixtide/model_forms.hpp>
 
 #include "call.hpp"
 #include "checkpoints.hpp"
@@ -71,6 +73,12 @@ std::size_t checked_patience(std::size_t patience, const View& view) {
   return patience;
 }
 
+template <class Options>
+std::unique_ptr<algorithms::Recipe> recipe_for(Options options) {
+  if (options.batch_rows > 0) return algorithms::make_online_recipe(std::move(options));
+  return algorithms::make_recipe(std::move(options));
+}
+
 /// The graph scan -> plan -> columns -> each phase of each restart -> save.
 class Training {
  public:
@@ -86,7 +94,7 @@ class Training {
         may_checkpoint_(keeps_checkpoints(input, run)),
         start_width_(std::visit(StartWidth(), options.init)),
         start_provenance_(start_provenance(options.init)),
-        recipe_(algorithms::make_recipe(std::move(options))),
+        recipe_(recipe_for(std::move(options))),
         call_(
             caller, input, run,
             [this](const app::Data& data, std::size_t rows) { return demand(data, rows); },
@@ -128,14 +136,15 @@ class Training {
     }
     engine::Needs needs = recipe_->needs(columns);
     const algorithms::Workload workload = recipe_->workload(columns, block_rows);
-    const std::size_t model_bytes =
-        (components * (columns + 1) +
-         algorithms::covariance_values(workload.covariance, components, columns)) *
-        sizeof(double);
+    const std::size_t model_bytes = forms::mixture_bytes(workload.covariance, components, columns);
     if (recipe_->restarts() > 1) needs.push_back({"best model so far", model_bytes});
     // The kept model is briefly there twice, and a checkpoint copies it thrice.
     if (patience_ > 0) needs.push_back({"best model on the hold-out", 5 * model_bytes});
     if (plans_output(run_)) needs.push_back(io::model_writing_need(components, columns, workload.covariance));
+    if (has_batches(data)) {
+      for (engine::Need& need : online()->batch_needs(data.catalog(), block_rows))
+        needs.push_back(std::move(need));
+    }
     if (may_checkpoint_ && run_.checkpoint.when != CheckpointOptions::When::never)
       needs.push_back(app::Checkpoints::need(workload));
     return {std::move(needs), workload, true, metric_};
@@ -148,6 +157,25 @@ class Training {
     return work;
   }
 
+  /// Null without --batch-rows.
+  algorithms::OnlineRecipe* online() const { return dynamic_cast<algorithms::OnlineRecipe*>(recipe_.get()); }
+  bool has_batches(const app::Data& data) const {
+    return online() != nullptr && online()->has_batches(data.catalog().rows());
+  }
+
+  void prepare_batches(engine::Context& context) {
+    const app::Data& data = call_.data();
+    const bool decodes = data.files() != nullptr && data.files()->needs_decoding();
+    online()->bind(workspace(context), {decodes && !run_.scratch.empty(), call_.device().kind() == "gpu"});
+    if (!decodes || !run_.scratch.empty() || !has_batches(data)) return;
+    const engine::Dataset& rows = call_.dataset();
+    if (context.ranks().sum(rows.cacheable_blocks() < rows.my_blocks().size() ? 1 : 0) == 0) return;
+    context.warn(
+        "batches are short runs of rows, so rows that do not fit in memory are decoded many times over in "
+        "each "
+        "pass. Give --scratch DIR or more --memory.");
+  }
+
   algorithms::HoldoutRecord* record() { return holdout_ ? &holdout_->record : nullptr; }
   algorithms::HoldoutRecord* best_record() { return holdout_ ? &best_record_ : nullptr; }
 
@@ -157,13 +185,16 @@ class Training {
     if (call_.dataset().weighted()) provenance_["row_weights"] = "yes";
     if (const std::string settings = call_.data().front_end(); !settings.empty())
       provenance_[io::front_end_attribute] = settings;
+    if (online() != nullptr) prepare_batches(context);
     if (context.ranks().sum(may_checkpoint_ && context.ranks().is_root() ? 1 : 0) > 0) {
       checkpoints_.emplace(run_, identity(), iterations_,
                            fmt::format("mixtide {} on {}", version(), call_.processors()),
                            context.ranks().is_root());
       if (checkpoints_->resume(context)) restore(context, checkpoints_->snapshot());
     }
-    if (!trainer_) columns_ = summarise_columns(workspace(context));
+    if (trainer_) return;
+    columns_ =
+        online() != nullptr ? online()->summarise(workspace(context)) : summarise_columns(workspace(context));
   }
 
   Provenance identity() {
@@ -220,7 +251,10 @@ class Training {
         Scored trainer{*trainer_, record()};
         snapshot.trainer = engine::to_bytes(trainer);
       }
-      checkpoints_->begin_step(context);
+      const std::array place{restart, trainer_->phase(), trainer_->iterations()};
+      const bool same_iteration = std::exchange(latest_step_, place) == place;
+      checkpoints_->begin_step(context, same_iteration && has_batches(call_.data()) &&
+                                            trainer_->phase() + 1 == recipe_->phases().size());
     }
     trainer_->step(workspace(context));
   }
@@ -301,6 +335,7 @@ class Training {
   std::optional<std::size_t> resumed_from_;
   std::size_t first_restart_ = 0;
   bool in_resumed_step_ = false;
+  std::optional<std::array<std::size_t, 3>> latest_step_;  ///< Its restart, phase and iteration.
 };
 
 }  // namespace
