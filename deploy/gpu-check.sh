@@ -9,7 +9,8 @@ one of them ran and passed.
   host       whole commands on the CPU, alone and as two ranks; needs no card
   kernels    every kernel against float64, and equal bits for any memory, threads and batches
   sanitizer  small cases under compute-sanitizer: memcheck, racecheck, initcheck and synccheck
-  commands   gmm and predict from files, alone and as two ranks on one card, against the CPU
+  commands   gmm and predict from files, alone and as two ranks on one card, against the CPU; and
+             training with each covariance type, weights, cosine, splitting and batches
   nccl       a reduction by NCCL with one rank
   torch      the PyTorch baselines
   speed      training with resident and with streamed rows, and the copy rate
@@ -63,7 +64,7 @@ step() {
   [[ $verdict != passed || $output != *'PASSED  ] 0 tests'* ]] || verdict='NOT RUN'
   [[ $output =~ PASSED\ \ \]\ ([0-9]+) ]] && counts="  ${BASH_REMATCH[1]} passed"
   [[ $output =~ SKIPPED\ \]\ ([0-9]+) ]] && counts+=", ${BASH_REMATCH[1]} skipped"
-  printf '%-20s %-10s %4d s%s\n' "$name" "$verdict" $((SECONDS - start)) "$counts" | tee "$logs/$name.verdict" >&2
+  printf '%-26s %-10s %4d s%s\n' "$name" "$verdict" $((SECONDS - start)) "$counts" | tee "$logs/$name.verdict" >&2
 }
 
 # card_tests NAME FILTER [TOOL...]
@@ -72,13 +73,17 @@ card_tests() { step "$1" 140 "$here/with" "${@:3}" "$here/bin/gpu_card_tests" --
 side_by_side() {
   local tool
   chosen host && card_tests host '*Commands*/cpu' &
-  chosen kernels && step kernels 140 "$here/with" gpu_kernel_tests --gtest_filter='*card_*' &
+  chosen kernels && step kernels 140 "$here/with" gpu_kernel_tests --gtest_filter='*card_*-*Covariances.*:*Weights.*' &
+  chosen kernels && step kernels-forms 140 "$here/with" gpu_kernel_tests --gtest_filter='*Covariances.*card_*:*Weights.*card_*' &
   chosen kernels && card_tests kernels-passes '*CardKernels*' &
   chosen kernels && card_tests kernels-bits '*CardBits*' &
+  chosen commands && card_tests commands-training '*CardTraining*' &
   chosen commands && card_tests commands '*Commands*/gpu' &
   chosen nccl && card_tests nccl 'CardNccl*' &
   for tool in memcheck racecheck initcheck synccheck; do
     chosen sanitizer && card_tests "sanitizer-$tool" '*CardKernels*Small*' compute-sanitizer --tool "$tool" --error-exitcode 9 &
+    chosen sanitizer && step "sanitizer-forms-$tool" 140 "$here/with" compute-sanitizer --tool "$tool" --error-exitcode 9 \
+      "$here/bin/gpu_kernel_tests" --gtest_filter='*Covariances.*Small*card_*:*Weights.Light*card_*' &
   done
   wait
 }
