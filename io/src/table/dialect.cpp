@@ -132,7 +132,7 @@ class OpeningReader {
       const Census& line = all[first_row_];
       const bool names_follow = first_row_ < first_clean && first_clean < all.size() &&
                                 std::any_of(&all[first_row_], &all[first_clean], is_names);
-      const bool names_precede = std::any_of(all.data(), &line, is_names);
+      const bool names_precede = std::any_of(all.data(), &all[first_row_], is_names);
       const bool faulty =
           line.cells == width && !names_follow && (line.is_row() || (line.numbers > 0 && names_precede));
       if (faulty || (line.is_row() && line.words == 0)) break;
