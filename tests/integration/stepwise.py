@@ -49,7 +49,7 @@ class Blend:
         self.least, self.shared = least, shared
         self.rows, self.batches = np.zeros(components), np.zeros(components)
         self.waiting = np.ones(components, bool)
-        self.sums = [0, 0, 0]
+        self.sums = []
         self.number = 0
 
     def add(self, rows, shares, count):
@@ -62,7 +62,8 @@ class Blend:
         keep = np.clip(missing / np.maximum(held, 1e-300), min(1 - (self.number + 2) ** -0.6, most), most)
         self.rows = keep * self.rows + sums[0]
         self.batches = keep * self.batches + 1
-        self.sums = [(keep * np.transpose(old)).T + new for old, new in zip(self.sums, sums, strict=True)]
+        before = self.sums or [np.zeros_like(part) for part in sums]
+        self.sums = [(keep * old.T).T + new for old, new in zip(before, sums, strict=True)]
         self.number += 1
         self.waiting &= (self.rows < self.least / (8 if self.shared else 1)) & (self.number < count)
         total = np.maximum(self.sums[0], 1e-300)

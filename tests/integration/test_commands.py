@@ -133,7 +133,7 @@ def test_posteriors_need_a_mixture_a_file_and_enough_components():
 
 
 def test_training_stops_at_the_first_gain_under_the_tolerance():
-    trained = figures("gmm data -k 6 --init random --tolerance 0.01 -o model.h5")
+    trained = figures("gmm data -k 6 --init random --no-relocate --tolerance 0.01 -o model.h5")
     gains = np.diff(read("model.h5")["history"])
     assert trained["converged"]
     assert gains[-1] < 0.01 <= gains[:-1].min()
@@ -191,7 +191,7 @@ def test_a_dry_run_plans_and_draws_but_neither_reads_nor_saves():
     assert not Path("model.h5").exists()
     assert (plan["blocks"], plan["ranks"], plan["memory_bytes"]) == (3, 2, 200 << 20)
     assert 0 < sum(one["bytes"] for one in plan["reservations"]) <= plan["memory_bytes"]
-    assert plan["stages"] == ["scan", "plan", "columns", "seed", "k-means", "EM", "save"]
+    assert plan["stages"] == ["scan", "plan", "columns", "seed", "k-means", "split and merge", "EM", "save"]
     graph = Path("graph.dot").read_text()
     assert graph.startswith("digraph")
     assert graph.count("->") == len(plan["stages"]) - 1

@@ -156,6 +156,7 @@ def test_resumes_within_a_pass(command):
                 assert process.poll() is None
         process.send_signal(signal.SIGKILL)
         last = 2 + process.stderr.read().count("/1000: ")
+    Path(".out.h5.lock").unlink()  # A refusal would clear it away.
     if last == 2:
         refusal(f"{line} --iterations 1 -o out.h5", "within iteration 2", "--fresh", status=2)
     refusal(f"{line.replace('24', '25')} -o out.h5", "--batch-rows: 24 in the checkpoint, 25 now", status=2)

@@ -54,13 +54,13 @@ Outcome train_by(const Way& way, Session& session, const WayData& data, const Ru
     if (way.start == Way::given) options.init = start;
     options.iterations = 2;
     options.tolerance = 0;
-    options.precision = way.precision;
     options.batch_rows = way.online ? data.made.rows.rows / 2 : 0;
   };
   Outcome outcome;
   const auto keep = [&](auto trained) { outcome = {std::move(trained.model), 0, std::move(trained.report)}; };
   if (way.covariance) {
     GmmOptions options{.kmeans_iterations = 1, .covariance = way.covariance};
+    options.precision = way.precision;
     set(options, data.made.start);
     if (way.start == Way::split) options.init = GmmInit::split;
     keep(session.train_gmm(input, options, run));
