@@ -100,7 +100,7 @@ class CrossSums {
   bool full() const { return rows_.size() + step_ * layout_.components > capacity(layout_); }
 
   void flush(engine::ExactSums& total) {
-    const std::size_t chunks = starts_.size() / layout_.components;
+    const std::size_t chunks = (starts_.size() - 1) / layout_.components;
     for (std::size_t slot = 0; slot < layout_.components; ++slot) {
       gather(slot, chunks);
       if (!chosen_.empty()) add_component(slot, total);

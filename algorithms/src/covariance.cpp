@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <array>
 #include <cmath>
 #include <numeric>
 
@@ -14,9 +13,6 @@
 
 namespace mixtide::algorithms {
 namespace {
-
-/// In the order of the enumeration.
-constexpr std::array<std::string_view, 4> covariance_names{"diag", "full", "tied", "spherical"};
 
 std::pair<std::size_t, std::size_t> covariance_shape(Covariance form, std::size_t components,
                                                      std::size_t columns) {
@@ -36,13 +32,6 @@ Factors factors_of(const GmmModel& model, std::size_t k) {
 }
 
 }  // namespace
-
-std::string_view name_of(Covariance form) { return covariance_names.at(static_cast<std::size_t>(form)); }
-
-std::optional<Covariance> covariance_named(std::string_view name) {
-  const auto place = std::ranges::find(covariance_names, name) - covariance_names.begin();
-  return place < std::ssize(covariance_names) ? std::optional(static_cast<Covariance>(place)) : std::nullopt;
-}
 
 void check_width(Covariance form, std::size_t columns, const std::string& origin) {
   if (!has_matrices(form) || columns <= most_matrix_columns) return;
@@ -68,12 +57,6 @@ std::size_t free_parameters(const GmmModel& model) {
   // The weights sum to 1, so one of them is not free.
   return model.weights.size() - 1 + model.means.values.size() +
          (has_matrices(model.covariance) ? values / columns * (columns + 1) / 2 : values);
-}
-
-double variance_of(const GmmModel& model, std::size_t k, std::size_t d) {
-  if (model.covariance == Covariance::tied) return model.covariances(d, d);
-  if (model.covariance == Covariance::full) return model.covariances(k, d * (model.means.columns + 1));
-  return model.covariances(k, model.covariance == Covariance::diagonal ? d : 0);
 }
 
 Matrix covariance_of(const GmmModel& model, std::size_t k) {

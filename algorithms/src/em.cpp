@@ -18,12 +18,30 @@ engine::Need em_need(Covariance form, std::size_t components, std::size_t column
   return {"model", (3 * model + totals + factors) * sizeof(double)};
 }
 
-void warn_of_floor(engine::Context& context, std::size_t floored) {
-  if (floored == 0) return;
-  context.warn(
-      fmt::format("EM raised a singular or nearly singular covariance to the variance floor {} time(s). Some "
-                  "columns are constant or depend on others, or a component has too few rows.",
-                  floored));
+double measure_mixture(const Workspace& work, const GmmModel& model, const VarianceRule& rule,
+                       const Troubles& troubles) {
+  const engine::ExactSums sums = sum_pass(
+      work, {"EM, final pass"}, [&] { return work.kernels.mixture_sums(model, Moments::none, {}); });
+  const engine::Context& context = work.context;
+  if (troubles.reseeded > 0)
+    context.warn(fmt::format("EM re-seeded a starved component {} time(s)", troubles.reseeded));
+  if (troubles.starved > 0) {
+    context.warn(fmt::format("{} of the {} components are starved: they have almost no rows",
+                             troubles.starved, model.means.rows));
+  }
+  if (troubles.floored > 0) {
+    context.warn(fmt::format(
+        "EM raised a singular or nearly singular covariance to the variance floor {} time(s). Some columns "
+        "are constant or depend on others, a component has too few rows, or --variance-floor is too high.",
+        troubles.floored));
+  }
+  if (const std::optional<std::size_t> column = rule.column_held_by_default_floor(model)) {
+    context.warn(fmt::format(
+        "in column {} (counted from 0), most rows belong to components at the variance floor, a millionth of "
+        "the data's variance. If outliers or distant clusters raise that, give a lower --variance-floor.",
+        *column));
+  }
+  return sums[SumLayout::score] / work.data.weight();
 }
 
 EmStep em_step(const Workspace& work, const engine::Pass& pass, const GmmModel& model,
@@ -86,17 +104,7 @@ double Em::score_holdout(const Workspace& work) const {
 }
 
 double Em::measure(const Workspace& work) const {
-  const engine::ExactSums sums = sum_pass(
-      work, {"EM, final pass"}, [&] { return work.kernels.mixture_sums(model_, Moments::none, {}); });
-  if (course_.reseeded > 0) {
-    work.context.warn(fmt::format("EM re-seeded a starved component {} time(s)", course_.reseeded));
-  }
-  if (starved_ > 0) {
-    work.context.warn(fmt::format("{} of the {} components are starved: they have almost no rows", starved_,
-                                  model_.means.rows));
-  }
-  warn_of_floor(work.context, floored_);
-  return sums[SumLayout::score] / work.data.weight();
+  return measure_mixture(work, model_, rule_, {course_.reseeded, starved_, floored_});
 }
 
 void Em::transfer(engine::Archive& archive) {

@@ -10,8 +10,15 @@ namespace mixtide::algorithms {
 /// Host memory for the models and totals of EM, beyond the device's needs.
 engine::Need em_need(Covariance form, std::size_t components, std::size_t columns);
 
-/// Says how often maximise() or floor_singular() raised a covariance, unless that is 0.
-void warn_of_floor(engine::Context& context, std::size_t floored);
+struct Troubles {
+  std::size_t reseeded = 0;
+  std::size_t starved = 0;  ///< Components that are left so.
+  std::size_t floored = 0;  ///< How often maximise() or floor_singular() raised a covariance.
+};
+
+/// Collective. One pass for a final model's mean log-likelihood, and the warnings about its training.
+double measure_mixture(const Workspace& work, const GmmModel& model, const VarianceRule& rule,
+                       const Troubles& troubles);
 
 struct EmStep {
   GmmModel next;

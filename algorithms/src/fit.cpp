@@ -9,12 +9,11 @@ void Fit::transfer(engine::Archive& archive) {
   archive(is_mixture, score, iterations, converged, reseeded, iteration_seconds);
   if (is_mixture) {
     GmmModel& mixture = archive.loading() ? model.emplace<GmmModel>() : std::get<GmmModel>(model);
-    archive(mixture.weights, mixture.history);
-    transfer_matrix(archive, mixture.means);
-    transfer_matrix(archive, mixture.covariances);
+    archive(mixture.history);
+    transfer_mixture(archive, mixture);
   } else {
     KMeansModel& clusters = archive.loading() ? model.emplace<KMeansModel>() : std::get<KMeansModel>(model);
-    archive(clusters.counts, clusters.history);
+    archive(clusters.metric, clusters.counts, clusters.history);
     transfer_matrix(archive, clusters.centroids);
   }
 }

@@ -13,12 +13,16 @@
 #include "src/sampling.hpp"
 
 namespace mixtide::algorithms {
-namespace {
 
-/// Under cosine, rows whose mean is shorter than this cancel, and point nowhere.
-constexpr double shortest_mean = 1e-12;
+bool rows_cancel(std::span<const double> mean) { return squared_length(mean) < 1e-24; }
 
-}  // namespace
+double without_rounding(const engine::Dataset& data, double inertia) {
+  return engine::has_unit_rows(data.source()) && inertia < 1e-28 * data.weight() ? 0 : inertia;
+}
+
+void warn_of_reseeded_clusters(const engine::Context& context, std::size_t count) {
+  if (count > 0) context.warn(fmt::format("k-means re-seeded an empty cluster {} time(s)", count));
+}
 
 void Lloyd::iterate(const Workspace& work, std::optional<double> holdout) {
   const engine::Stopwatch clock;
@@ -32,14 +36,14 @@ void Lloyd::iterate(const Workspace& work, std::optional<double> holdout) {
   {
     const engine::ExactSums sums =
         sum_pass(work, pass, [&] { return work.kernels.cluster_sums(centres_, layout.moments); });
-    inertia = sums[SumLayout::score];
+    inertia = without_rounding(work.data, sums[SumLayout::score]);
     const bool cosine = engine::has_unit_rows(work.data.source());
     std::vector<double> mean(centres_.columns);
     for (std::size_t k = 0; k < centres_.rows; ++k) {
       const double count = sums[layout.count(k)];
       for (std::size_t d = 0; count > 0 && d < centres_.columns; ++d)
         mean[d] = centres_(k, d) + sums[layout.first(k, d)] / count;
-      if (count == 0 || (cosine && squared_length(mean) < shortest_mean * shortest_mean)) {
+      if (count == 0 || (cosine && rows_cancel(mean))) {
         empty.push_back(k);
         continue;
       }
@@ -85,10 +89,8 @@ engine::ExactSums Lloyd::measure(const Workspace& work, Moments moments) const {
   const SumLayout layout{centres_.rows, centres_.columns, moments};
   std::size_t used = 0;
   for (std::size_t k = 0; k < centres_.rows; ++k) used += sums[layout.count(k)] > 0 ? 1 : 0;
-  if (course_.reseeded > 0) {
-    work.context.warn(fmt::format("k-means re-seeded an empty cluster {} time(s)", course_.reseeded));
-  }
-  if (used < centres_.rows && sums[SumLayout::score] == 0) {
+  warn_of_reseeded_clusters(work.context, course_.reseeded);
+  if (used < centres_.rows && without_rounding(work.data, sums[SumLayout::score]) == 0) {
     work.context.warn(
         fmt::format("the data has only {0} distinct row(s), so there are {0} distinct centre(s) "
                     "with rows, not {1}. Use a smaller -k.",

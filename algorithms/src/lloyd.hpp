@@ -11,6 +11,14 @@
 
 namespace mixtide::algorithms {
 
+/// Under cosine: whether rows with this mean point nowhere.
+bool rows_cancel(std::span<const double> mean);
+
+/// 0 for an inertia that is only the rounding of rows to unit length.
+double without_rounding(const engine::Dataset& data, double inertia);
+
+void warn_of_reseeded_clusters(const engine::Context& context, std::size_t count);
+
 struct LloydSettings {
   std::size_t iterations = 0;
   double tolerance = 0;

@@ -61,6 +61,9 @@ VarianceRule::VarianceRule(const GmmOptions& options, const ColumnSummary& colum
     return std::max(floor > 0 ? floor : 1e-30 * unit, 1e-300);
   };
   for (const double variance : columns.variance) floors_.push_back(floor_for(variance));
+  for (std::size_t d = 0; !options.variance_floor && d < floors_.size(); ++d) {
+    if (columns.variance[d] > 0) columns_with_default_floor_.push_back(d);
+  }
   spherical_floor_ = floor_for(std::accumulate(columns.variance.begin(), columns.variance.end(), 0.0) /
                                static_cast<double>(floors_.size()));
 }
@@ -86,6 +89,18 @@ bool VarianceRule::has_spread(const GmmModel& model, std::size_t k) const {
     if (has_spread(variance_of(model, k, d), d)) return true;
   }
   return false;
+}
+
+std::optional<std::size_t> VarianceRule::column_held_by_default_floor(const GmmModel& model) const {
+  if (has_matrices(model.covariance)) return std::nullopt;
+  for (const std::size_t d : columns_with_default_floor_) {
+    const double floor = model.covariance == Covariance::spherical ? spherical_floor_ : floors_[d];
+    double weight = 0;
+    for (std::size_t k = 0; k < model.means.rows; ++k)
+      weight += variance_of(model, k, d) == floor ? model.weights[k] : 0;
+    if (weight > 0.5) return d;
+  }
+  return std::nullopt;
 }
 
 double count_unit(const engine::Dataset& data) { return std::max(data.unit_weight(), 1e-30 * data.weight()); }

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <vector>
 
 #include <mixtide/algorithms/columns.hpp>
@@ -27,9 +28,13 @@ class VarianceRule {
   bool has_spread(double variance, std::size_t column) const { return variance > 2 * (*this)(0, column); }
   /// The same, for any column of a component.
   bool has_spread(const GmmModel& model, std::size_t k) const;
+  /// Of a diagonal or spherical mixture: the first column that varies in the data, but in which components
+  /// with most of the weight rest on a floor that the user did not choose.
+  std::optional<std::size_t> column_held_by_default_floor(const GmmModel& model) const;
 
  private:
   std::vector<double> floors_;
+  std::vector<std::size_t> columns_with_default_floor_;  ///< But not the constant ones.
   double spherical_floor_ = 0;
   double regularization_;
 };

@@ -122,16 +122,9 @@ double OnlineEm::score_holdout(const Workspace& work) const {
 }
 
 Fit OnlineEm::finish(const Workspace& work) {
-  const engine::ExactSums sums = sum_pass(
-      work, {"EM, final pass"}, [&] { return work.kernels.mixture_sums(model_, Moments::none, {}); });
-  warn_of_reseeding(work, "a starved component");
-  if (starved_ > 0) {
-    work.context.warn(fmt::format("{} of the {} components are starved: they have almost no rows", starved_,
-                                  model_.means.rows));
-  }
-  warn_of_floor(work.context, floored_);
+  const double score = measure_mixture(work, model_, rule_, {course().reseeded, starved_, floored_});
   model_.history = course().history;
-  return fit_of(std::move(model_), sums[SumLayout::score] / work.data.weight());
+  return fit_of(std::move(model_), score);
 }
 
 void OnlineEm::transfer(engine::Archive& archive) {

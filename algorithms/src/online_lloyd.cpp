@@ -20,7 +20,7 @@ void move_centres(Matrix& centres, Blend& blend, Metric metric) {
     if (blend.waiting(k) || count < 1e-100) continue;  // Its moments may have underflowed.
     double* first = &blend.sums()[layout.first(k, 0)];
     for (std::size_t d = 0; d < mean.size(); ++d) mean[d] = centres(k, d) + first[d] / count;
-    if (metric == Metric::cosine && squared_length(mean) < 1e-24) continue;  // Its rows cancel.
+    if (metric == Metric::cosine && rows_cancel(mean)) continue;
     if (metric == Metric::cosine) engine::scale_to_unit_length(mean);
     for (std::size_t d = 0; d < mean.size(); ++d) first[d] -= count * (mean[d] - centres(k, d));
     set_row(centres, k, mean);
@@ -51,7 +51,7 @@ std::vector<double> OnlineLloyd::learn(const Workspace& work, const Batch& batch
 
 OnlineMethod::Verdict OnlineLloyd::end_pass(const Workspace& work, double score_sum,
                                             std::span<const double> counts, engine::Random random) {
-  const double inertia = score_sum * count_unit(work.data);
+  const double inertia = without_rounding(work.data, score_sum * count_unit(work.data));
   std::vector<std::size_t> empty;
   for (std::size_t k = 0; k < counts.size(); ++k) {
     if (counts[k] == 0) empty.push_back(k);
@@ -77,7 +77,7 @@ Fit OnlineLloyd::finish(const Workspace& work) {
   Lloyd lloyd({}, engine::Random(0));
   lloyd.begin(std::move(centres_));
   const engine::ExactSums sums = lloyd.measure(work, Moments::count);
-  warn_of_reseeding(work, "an empty cluster");
+  warn_of_reseeded_clusters(work.context, course().reseeded);
   KMeansModel model{
       .centroids = lloyd.take_centres(), .history = course().history, .metric = options_.metric};
   for (std::size_t index = 1; index < sums.size(); ++index) model.counts.push_back(sums[index]);

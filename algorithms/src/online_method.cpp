@@ -49,11 +49,6 @@ void OnlineMethod::conclude(const Workspace& work, const std::string& label, eng
   holdout_.clear();
 }
 
-void OnlineMethod::warn_of_reseeding(const Workspace& work, const char* what) const {
-  if (course_.reseeded == 0) return;
-  work.context.warn(fmt::format("{} re-seeded {} {} time(s)", name_, what, course_.reseeded));
-}
-
 void OnlineMethod::transfer_passes(engine::Archive& archive) {
   archive(blend_, course_, batch_, rows_, seconds_, score_sum_, counts_, holdout_);
   if (archive.loading() && within_pass() && course_.history.size() >= iterations_) {

@@ -57,7 +57,6 @@ class OnlineMethod {
   engine::ExactSums sum_batch(const Workspace& work, const Batch& batch, engine::SumKernel& kernel) const {
     return batches_.feed().reduce(work.context, batch.plan, batch.index, kernel);
   }
-  void warn_of_reseeding(const Workspace& work, const char* what) const;
   Fit fit_of(Model model, double score) const {
     return {std::move(model), score,          course_.history.size(), course_.converged,
             course_.reseeded, course_.seconds};

@@ -11,6 +11,7 @@
 #include <mixtide/algorithms/portable_math.hpp>
 #include <mixtide/engine/unit_rows.hpp>
 
+#include "src/lloyd.hpp"
 #include "src/matrices.hpp"
 #include "src/merging.hpp"
 #include "src/passes.hpp"
@@ -120,7 +121,7 @@ double Relocation::refine(const Workspace& work, const engine::Pass& pass, bool 
     }
   }
   // That of spherical Gaussians with one common variance.
-  return inertia > 0 ? -0.5 * static_cast<double>(centres.columns) * portable_log(inertia)
+  return without_rounding(work.data, inertia) > 0 ? -0.5 * static_cast<double>(centres.columns) * portable_log(inertia)
                      : std::numeric_limits<double>::infinity();
 }
 

@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <cstdlib>
 #include <queue>
 
 #include "src/merging.hpp"
@@ -133,7 +132,6 @@ bool Search::judge(const Workspace& work, const Plan& plan, double score) {
   const bool fruitful = better && (clear_moves_ > 0 || gain * static_cast<double>(plan.count) > enough);
   doubt_ = fruitful ? 0 : doubt_ + (moves_ > 0 ? doubt_without_gain : doubt_without_moves);
   if (std::isinf(score)) return true;
-  if (const char* r = getenv("ROUNDS"); r && plan.label[0] == 's') return round >= (size_t)atoi(r); // TUNE
   if (patient) return doubt_ >= most_doubt || round >= most_patient_rounds;
   return round >= (doubt_ > 0 ? least_search_rounds : most_search_rounds);
 }

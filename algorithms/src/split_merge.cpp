@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <cstdlib>
 
 #include <mixtide/algorithms/covariance.hpp>
 #include <mixtide/algorithms/frame.hpp>
@@ -14,8 +13,6 @@
 
 namespace mixtide::algorithms {
 namespace {
-
-double knob(const char* name, double value) { return getenv(name) ? atof(getenv(name)) : value; }  // TUNE
 
 std::size_t component_parameters(Covariance form, std::size_t columns) {
   return columns + (form == Covariance::full ? columns * columns : columns);
@@ -33,13 +30,13 @@ void split_components(GmmModel& model, std::span<const std::uint32_t> parents, c
   model.means.values.reserve(count * model.means.columns);
   model.covariances.values.reserve(covariance_values(model.covariance, count, model.means.columns));
   // In each column, so that it is about one deviation in all.
-  const double distance = knob("DIST", 1) / std::sqrt(static_cast<double>(model.means.columns));
+  const double distance = 1 / std::sqrt(static_cast<double>(model.means.columns));
   for (const std::uint32_t parent : parents)
     split_component(model, parent, model.means.rows, Update{}, rule, random, distance);
 }
 
 std::size_t SplitMerge::most_components(Covariance form, std::size_t count, std::size_t columns) {
-  return count + std::min(most_splits(count, component_parameters(form, columns)), (size_t)std::ceil(count * knob("SHARE", 0.5)));
+  return count + std::min(most_splits(count, component_parameters(form, columns)), (count + 1) / 2);
 }
 
 engine::Need SplitMerge::need(Covariance form, std::size_t count, std::size_t columns) {
@@ -62,9 +59,9 @@ Search::Plan SplitMerge::plan(const Workspace& work) const {
           .count = count,
           .parameters = component_parameters(model_.covariance, columns),
           .splits = most_components(model_.covariance, count, columns) - count,
-          .first_steps = (size_t)knob("FIRST", 3),
-          .split_steps = (size_t)knob("GROW", 4),
-          .settling_steps = (size_t)knob("SETTLE", 3)};
+          .first_steps = 3,
+          .split_steps = 4,
+          .settling_steps = 3};
 }
 
 double SplitMerge::refine(const Workspace& work, const engine::Pass& pass, bool /*judged*/) {
@@ -75,7 +72,7 @@ double SplitMerge::refine(const Workspace& work, const engine::Pass& pass, bool 
 
 double SplitMerge::thin_weight(const Workspace& work) const {
   const std::size_t rows = 8 + (model_.covariance == Covariance::full ? 2 * model_.means.columns : 0);
-  return static_cast<double>(rows) / static_cast<double>(work.data.weight_summary().positive_rows);
+  return static_cast<double>(rows) * count_unit(work.data) / work.data.weight();
 }
 
 std::vector<double> SplitMerge::promise(const Workspace& work) const {

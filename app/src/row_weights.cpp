@@ -89,9 +89,9 @@ std::unique_ptr<engine::Source> weights_in_step(const engine::Source& weights, c
   if (given < counted || (given > counted && unknown_places.empty())) {
     throw Error(fmt::format(
         "{} has {} weights, but the data has {} rows{}. Give one weight for each row, in the order of the "
-        "inputs, and before any --holdout or --subsample.",
-        name, given, counted,
-        counted > kept ? fmt::format(", of which {} are skipped", counted - kept) : ""));
+        "inputs, and before any --holdout or --subsample.{}",
+        name, given, counted, counted > kept ? fmt::format(", of which {} are skipped", counted - kept) : "",
+        given == counted + 1 ? " A header that is a number counts as a weight; put # before it." : ""));
   }
   if (given > counted && unknown_places.front() != unknown_places.back()) {
     throw Error(fmt::format(
@@ -134,8 +134,8 @@ RowWeights::RowWeights(engine::Context& context, const std::filesystem::path& na
   }
   if (stored_->catalog().columns() != 1) {
     throw Error(fmt::format(
-        "{} has {} columns, but weights are a 1-D array, or one column with a number on each line", name_,
-        stored_->catalog().columns()));
+        "{} has {} columns, but weights are a 1-D array, or one column with a number on each line{}", name_,
+        stored_->catalog().columns(), spec.dataset.empty() ? "" : "; :NAME chooses an array, not a column"));
   }
   column_ = engine::make_weight_column(*stored_);
   kept_ = weights_in_step(*column_, name_, rows);

@@ -9,6 +9,7 @@
 #include <mixtide/algorithms/trainer.hpp>
 #include <mixtide/engine/tasks.hpp>
 #include <mixtide/io/drawn_file.hpp>
+#include <mixtide/io/split_files.hpp>
 #include <mixtide/io/stack_file.hpp>
 #include <mixtide/model_forms.hpp>
 
@@ -25,7 +26,7 @@ void require_float32_range(const GmmModel& model, const std::string& name) {
   for (std::size_t k = 0; k < model.means.rows; ++k) {
     for (std::size_t d = 0; d < model.means.columns; ++d) {
       const double reach =
-          std::fabs(model.means(k, d)) + farthest_deviations * std::sqrt(forms::variance(model, k, d));
+          std::fabs(model.means(k, d)) + farthest_deviations * std::sqrt(forms::variance_of(model, k, d));
       if (reach <= std::numeric_limits<float>::max()) continue;
       throw Error(
           fmt::format("{}: component {}, column {} (counted from 0) reaches beyond the range of float32. Use "
@@ -70,6 +71,7 @@ Report Session::sample(const GmmModel& model, const SampleOptions& options, cons
   if (options.rows == 0 || options.rows > limits::rows)
     throw UsageError(fmt::format("-n is {}, but must be from 1 to {}", options.rows, limits::rows));
   if (run.output.empty() && !run.dry_run) throw UsageError("-o is missing: give the file for the rows");
+  io::require_hdf5_name("-o", run.output);
   const std::string name = app::model_name(run, "the model");
   algorithms::check_model(model, name);
   if (options.type == ValueType::float32) require_float32_range(model, name);
@@ -108,8 +110,8 @@ Report Session::sample(const GmmModel& model, const SampleOptions& options, cons
     if (run.dry_run) return;
     if (const std::size_t singular = algorithms::singular_covariances(model); singular > 0) {
       context.warn(
-          fmt::format("{}: {} would not factorise; a millionth of the diagonal is the floor for them", name,
-                      app::counted(singular, "covariance")));
+          fmt::format("{} covariance(s) of {} are singular, and were raised to a millionth of their diagonal",
+                      singular, name));
     }
     draw_to_file(context, algorithms::MixtureDraws(model, options.seed), spec, report, plan.threads);
   };

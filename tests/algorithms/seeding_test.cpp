@@ -15,9 +15,9 @@ namespace {
 constexpr KMeansInit methods[] = {KMeansInit::scalable, KMeansInit::plus_plus, KMeansInit::random};
 
 Matrix seed(const Matrix& rows, KMeansInit method, std::size_t count, std::uint64_t seed) {
-  return train(rows, KMeansOptions{.components = count, .init = method, .iterations = 0, .seed = seed})
-      .kmeans()
-      .centroids;
+  KMeansOptions options{.components = count, .init = method, .iterations = 0, .seed = seed};
+  options.relocate = false;
+  return train(rows, options).kmeans().centroids;
 }
 
 using Chances = std::map<std::vector<double>, double>;

@@ -44,7 +44,9 @@ TEST(Lloyd, FollowsThePlainLoop) {
 }
 
 TEST(Lloyd, StopsAtTheFirstSmallFall) {
-  const Trained trained = train(make_blobs({}).rows, KMeansOptions{.components = 20, .tolerance = 1e-3});
+  KMeansOptions options{.components = 20, .tolerance = 1e-3};
+  options.relocate = false;
+  const Trained trained = train(make_blobs({}).rows, options);
   const std::vector<double>& history = trained.kmeans().history;
   ASSERT_TRUE(trained.converged);
   ASSERT_GT(history.size(), 3);

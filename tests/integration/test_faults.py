@@ -51,7 +51,7 @@ def check_and_finish(line, status, errors, expected):
 def test_random_faults_in_every_stage():
     script = Path(__file__).parents[2] / "bench" / "faults.py"
     result = run(
-        [script, "--runs", 10, "--programs", PROGRAM.parent, "--work", "work"],
+        [script, "--runs", 11, "--programs", PROGRAM.parent, "--work", "work"],
         program=sys.executable,
         timeout=900,
     )

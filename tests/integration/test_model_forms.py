@@ -67,7 +67,8 @@ def test_as_many_components_as_columns():
 
 def test_faulty_covariances_are_named():
     model = random_mixture("full", columns=2)
-    for matrix, cause in [([[1, 0.5], [0.1, 1]], "symmetric"), ([[1, 2], [2, 1]], "positive semidefinite")]:
+    indefinite = [([[1, big], [big, 1]], "positive semidefinite") for big in (2, 1e200)]
+    for matrix, cause in [([[1, 0.5], [0.1, 1]], "symmetric"), *indefinite]:
         model["covariances"][1] = matrix
         write_model("model.h5", "full", model)
         refusal("info model.h5", "model.h5", "component 1", cause)

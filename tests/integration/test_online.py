@@ -151,11 +151,13 @@ def test_resumes_within_a_pass(command):
     np.save("rows.npy", blobs(40_000))
     line = f"{command} rows.npy -k 6 --holdout 0.1 --patience 1000 --tolerance 0 --batch-rows 24"
     with started(f"{line} --iterations 1000 --checkpoint-every 0.01s --verbose -o out.h5") as process:
+        log = ""
         for awaited in (" 1/1000: ", "checkpoint saved", "checkpoint saved", "checkpoint saved"):
-            while awaited not in process.stderr.readline():
+            while awaited not in (news := process.stderr.readline()):
                 assert process.poll() is None
+                log += news
         process.send_signal(signal.SIGKILL)
-        last = 2 + process.stderr.read().count("/1000: ")
+        last = 2 + (log + process.stderr.read()).count("/1000: ")
     Path(".out.h5.lock").unlink()  # A refusal would clear it away.
     if last == 2:
         refusal(f"{line} --iterations 1 -o out.h5", "within iteration 2", "--fresh", status=2)

@@ -84,7 +84,7 @@ def test_small_tables(text, rows):
         ("1,2\n#SPILL!,3\n4,5\n", ["line 2, cell 1 is '#SPILL!'"]),
         ("1;2\n#ЗНАЧ!;3\n4;5\n", ["line 2, cell 1 is '#ЗНАЧ!'"]),
         ("1,2\n########,3\n4,5\n", ["line 2, cell 1 is '########'"]),
-        ("a,b,c\n1.5,low,low\n4,5,6\n", ["line 2, cell 2 ('b') is 'low'"]),
+        ("a,b,c\n1.5,low,low\n4,5,6\n7,8,9\n", ["line 2, cell 2 ('b') is 'low'"]),
         ("a,b\n<0.1,<0.1\n4,5\n", ["line 2, cell 1 ('a') is '<0.1'"]),
         ("1,2\n3,nan\n", ["line 2, cell 2 is 'nan'"]),
         ("1,2\n3,1e999\n", ["line 2, cell 2", "finite"]),

@@ -75,6 +75,7 @@ def test_a_step_of_em_matches_numpy_however_far_the_weights_spread(rows, precisi
     variances = [np.average((rows - means[k]) ** 2, axis=0, weights=shares[:, k]) for k in range(4)]
     found = model(
         f"gmm rows.npy --row-weights w.npy --init mixture.h5 --iterations 1 --precision {precision}"
+        " --starved keep"
     )
     assert_close(found, {"means": means, "covariances": variances}, tolerance)
     np.testing.assert_allclose(found["weights"], shares.sum(axis=0) / weights.sum(), rtol=tolerance)

@@ -166,7 +166,7 @@ void require_hdf5_name(const std::string& option, const std::filesystem::path& p
   for (const Format* format : data_formats()) {
     if (format->name == "hdf5" || !format->has_extension(path)) continue;
     throw UsageError(
-        fmt::format("{} {}: a split writes HDF5, so give a name that ends in .h5", option, path.string()));
+        fmt::format("{} {}: the output is HDF5, so give a name that ends in .h5", option, path.string()));
   }
 }
 

@@ -1,13 +1,11 @@
 #pragma once
 
 #include <cstddef>
-#include <optional>
 #include <span>
 #include <string>
-#include <string_view>
 #include <vector>
 
-#include <mixtide/model.hpp>
+#include <mixtide/model_forms.hpp>
 
 /// The four forms of covariance. All of this gives the same bits on every CPU.
 namespace mixtide::algorithms {
@@ -15,12 +13,7 @@ namespace mixtide::algorithms {
 /// The most columns of a full or tied mixture.
 inline constexpr std::size_t most_matrix_columns = 1'024;
 
-/// "diag", "full", "tied" or "spherical".
-std::string_view name_of(Covariance form);
-std::optional<Covariance> covariance_named(std::string_view name);
-
-/// True for full and tied.
-constexpr bool has_matrices(Covariance form) { return form == Covariance::full || form == Covariance::tied; }
+using forms::has_matrices, forms::name_of, forms::variance_of;
 
 /// Throws an Error that begins with `origin` if the form cannot have so many columns.
 void check_width(Covariance form, std::size_t columns, const std::string& origin);
@@ -33,8 +26,6 @@ std::size_t covariance_values(Covariance form, std::size_t components, std::size
 /// For AIC and BIC.
 std::size_t free_parameters(const GmmModel& model);
 
-/// Component k's variance in column d.
-double variance_of(const GmmModel& model, std::size_t k, std::size_t d);
 /// Component k's D x D covariance.
 Matrix covariance_of(const GmmModel& model, std::size_t k);
 

@@ -36,7 +36,7 @@ inline std::size_t mixture_bytes(Covariance form, std::size_t components, std::s
 }
 
 /// Of one column in one component.
-inline double variance(const GmmModel& model, std::size_t component, std::size_t column) {
+inline double variance_of(const GmmModel& model, std::size_t component, std::size_t column) {
   const std::size_t row = model.covariance == Covariance::tied ? column : component;
   if (model.covariance == Covariance::full) column *= model.means.columns + 1;
   return model.covariances.row(row)[model.covariance == Covariance::spherical ? 0 : column];
@@ -47,7 +47,7 @@ inline GmmModel diagonal_part(const GmmModel& model) {
   GmmModel diagonal{model.weights, model.means, model.means, model.history, model.provenance};
   for (std::size_t k = 0; k < model.means.rows; ++k) {
     for (std::size_t d = 0; d < model.means.columns; ++d)
-      diagonal.covariances.row(k)[d] = variance(model, k, d);
+      diagonal.covariances.row(k)[d] = variance_of(model, k, d);
   }
   return diagonal;
 }
