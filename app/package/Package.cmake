@@ -31,6 +31,8 @@ target_link_options(mixtide_library PRIVATE "LINKER:--version-script=${exports}"
 
 # Libraries from modules or conda are still found once the environment that built us is gone.
 set_target_properties(mixtide_program mixtide_library PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
+# Otherwise CMake ends their search path with an empty entry, and libraries are sought in the user's current folder.
+set_target_properties(mixtide_program mixtide_library PROPERTIES BUILD_WITH_INSTALL_RPATH ON)
 
 set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/mixtide)
 install(TARGETS mixtide_program)
