@@ -138,12 +138,13 @@ class Bench:
 
     def plain(self) -> None:
         turns = [(self.copy(), self.split()) for _ in range(self.repeats)]
-        copies, splits = [copy[1] for copy, _ in turns], [split[0] for _, split in turns]
-        self.report("cp", [copy[0] for copy, _ in turns])
-        self.report("cp and sync", copies)
+        splits = [split[0] for _, split in turns]
+        for index, name in enumerate(("cp", "cp and sync")):
+            copies = [copy[index] for copy, _ in turns]
+            self.report(name, copies)
+            ratio = statistics.median(splits) / statistics.median(copies)
+            self.check(f"split against {name}", f"{ratio:.2f} times", "at most 1.5", ratio <= 1.5)
         self.report("split", splits, max(split[1] for _, split in turns))
-        ratio = statistics.median(splits) / statistics.median(copies)
-        self.check("split against cp and sync", f"{ratio:.2f} times", "at most 1.5", ratio <= 1.5)
         self.check_rows("split")
 
     def shuffled(self) -> None:
