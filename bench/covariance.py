@@ -24,10 +24,17 @@ GOAL = 5
 def build_kaldi_driver(programs: Path, work: Path) -> Path:
     prefix = programs.resolve().parent
     driver = work / "kaldi_full"
+    # Kaldi's headers take their integer types from one that OpenFst no longer has.
+    aliases = [
+        f"using {sign}int{bits} = {sign}int{bits}_t;" for sign in ("", "u") for bits in (8, 16, 32, 64)
+    ]
+    (work / "fst").mkdir(exist_ok=True)
+    (work / "fst/types.h").write_text("\n".join(["#include <stdint.h>", *aliases, ""]))
     compiler = [os.environ.get("CXX", "c++"), "-std=c++17", "-O2", "-w", "-DHAVE_OPENBLAS", "-o", driver]
     folders = [
         f"-I{prefix}/include/kaldi",
         f"-I{prefix}/include",
+        f"-I{work}",
         f"-L{prefix}/lib",
         f"-Wl,-rpath,{prefix}/lib",
     ]

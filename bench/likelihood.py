@@ -16,10 +16,11 @@ from pathlib import Path
 
 import h5py
 import numpy as np
-from common import Goals, log, parse_arguments, positive, print_table, run_json, words
-from peers import Array, Mixture
 from scipy.special import logsumexp
 from sklearn.mixture import GaussianMixture
+
+from common import Goals, log, parse_arguments, positive, print_table, run_json, words
+from peers import Array, Mixture
 
 COMPONENTS = 256
 STARTS = {"default": [], "no-relocate": ["--no-relocate"], "split": ["--init", "split"]}

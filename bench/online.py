@@ -14,6 +14,7 @@ from pathlib import Path
 import h5py
 import numpy as np
 import numpy.typing as npt
+
 from common import Goals, describe_host, log, parse_arguments, positive, print_table, run_json, words
 from watch import measure
 

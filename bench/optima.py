@@ -14,12 +14,13 @@ from pathlib import Path
 
 import h5py
 import numpy as np
-from common import Goals, describe_host, log, parse_arguments, positive, print_table, run_json
 from numpy.typing import ArrayLike
-from peers import Array, describe
 from scipy.spatial import KDTree
 from sklearn.cluster import KMeans
 from threadpoolctl import threadpool_limits
+
+from common import Goals, describe_host, log, parse_arguments, positive, print_table, run_json
+from peers import Array, describe
 
 
 @dataclass
@@ -35,7 +36,9 @@ class Clusters:
 def around(centres: ArrayLike, sizes: ArrayLike, noise: ArrayLike = 1) -> Clusters:
     random = np.random.default_rng(1)
     points = np.asarray(centres, dtype=np.float64)
-    shapes = zip(points, np.broadcast_to(sizes, len(points)), np.broadcast_to(noise, len(points)), strict=True)
+    shapes = zip(
+        points, np.broadcast_to(sizes, len(points)), np.broadcast_to(noise, len(points)), strict=True
+    )
     parts = [point + spread * random.normal(size=(size, len(point))) for point, size, spread in shapes]
     return Clusters(np.concatenate(parts), np.array([part.mean(0) for part in parts]))
 

@@ -3,15 +3,15 @@ set -euo pipefail
 # shellcheck source=deploy/common.sh
 source "$(dirname "$0")/../deploy/common.sh"
 
-usage='Usage: bench/run.sh speed|memory|cluster|faults|checkpoints|front-end|experiment|split|formats|embeddings [CASE...] [OPTION...]
+benchmarks=(speed memory cluster faults checkpoints front-end experiment split formats covariance embeddings optima
+  likelihood online)
+usage="Usage: bench/run.sh BENCHMARK [CASE...] [OPTION...]
 Installs what is missing and the peers, builds in build/ and prints a table.
-Add --help for the cases and options of each; docs/performance.md and docs/scaling.md have the methods.'
+Benchmarks: ${benchmarks[*]}.
+Add --help for the cases and options of each; docs/performance.md and docs/scaling.md have the methods."
 
-case ${1:-} in
-  speed | memory | cluster | faults | checkpoints | front-end | experiment | split | formats | embeddings) ;;
-  -h | --help) echo "$usage" && exit 0 ;;
-  *) echo "$usage" >&2 && exit 2 ;;
-esac
+[[ ${1:-} != -h && ${1:-} != --help ]] || { echo "$usage" && exit 0; }
+[[ " ${benchmarks[*]} " == *" ${1:-} "* ]] || { echo "$usage" >&2 && exit 2; }
 
 install_packages "${build_packages[@]}" time procps
 build "$project/build" mixtide_program -DMIXTIDE_BENCH=ON >&2

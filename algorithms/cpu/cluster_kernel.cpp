@@ -1,7 +1,9 @@
-// K-means in two steps. A float32 product bounds every distance from below. The centre with the least bound
-// is measured in float64, and is the nearest if that beats all other bounds; otherwise the stripes
-// of centres whose bounds it does not beat are measured too. So labels and sums are those of float64, at
-// nearly the speed of float32.
+// K-means in two steps. A product in float32 or in integers bounds every distance from below. The centre with
+// the least bound is measured in float64, and is the nearest if that beats all other bounds; otherwise the
+// stripes of centres whose bounds it does not beat are measured too. So labels and sums are those of float64,
+// at nearly the speed of that product.
+#include <bit>
+#include <cmath>
 #include <limits>
 #include <numeric>
 #include <optional>
@@ -17,7 +19,7 @@ namespace {
 constexpr double largest_square = 1e28;
 
 std::size_t cluster_weight_count(std::size_t centres, std::size_t columns) {
-  return round_up(centres, cluster_group) * (columns + 1);
+  return round_up(centres, cluster_group) * centre_words(columns);
 }
 
 constexpr std::size_t most_stripes = 256;
@@ -54,11 +56,15 @@ struct Clusters {
     // Rounding errors, in units of 2^-24 (|z|^2 + |c|^2): twice each step of the product, once each step of
     // |z|^2, and a few for the casts.
     shrink = 1 - static_cast<float>(3 * matrix.columns + 16) * 0x1p-24F;
+    // Rounding to integers moves a row or a centre by at most half the root of D, in its own units.
+    if (screens_integers(matrix.columns))
+      shrink -= 1.05F * std::sqrt(static_cast<float>(matrix.columns)) / integer_length;
     for (std::size_t k = 0; k < groups * cluster_group; ++k) pack(k);
   }
 
   void pack(std::size_t k) {
-    float* offset = &weights[k / cluster_group * cluster_group * (centres.columns + 1) + k % cluster_group];
+    float* offset =
+        &weights[k / cluster_group * cluster_group * centre_words(centres.columns) + k % cluster_group];
     if (k >= centres.rows) {
       *offset = std::numeric_limits<float>::max() / 2;
       return;
@@ -71,9 +77,18 @@ struct Clusters {
       return;
     }
     *offset = static_cast<float>(square * shrink - 1e-30);  // The last term covers underflow.
-    for (std::size_t d = 0; d < centres.columns; ++d) {
-      offset[(d + 1) * cluster_group] = static_cast<float>(-2 * framed(d));
+    if (!screens_integers(centres.columns)) {
+      for (std::size_t d = 0; d < centres.columns; ++d)
+        offset[(d + 1) * cluster_group] = static_cast<float>(-2 * framed(d));
+      return;
     }
+    const double scale = integer_length / std::sqrt(std::max<double>(square, least_scaled_square));
+    offset[cluster_group] = static_cast<float>(-2 / scale);
+    const auto rounded = [&](std::size_t d) -> std::uint32_t {
+      return d < centres.columns ? static_cast<std::uint16_t>(std::lrint(framed(d) * scale)) : 0;
+    };
+    for (std::size_t d = 0; d < centres.columns; d += 2)
+      offset[(d / 2 + 2) * cluster_group] = std::bit_cast<float>(rounded(d) | rounded(d + 1) << 16);
   }
 
   const Routines& routines;

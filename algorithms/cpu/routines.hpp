@@ -93,9 +93,25 @@ struct Screened {
   float* stripe_least = nullptr;       ///< [stripe][row], aligned: the least lower bound in each stripe.
 };
 
+/// Wide rows and their centres are screened as 16-bit integers, of which an instruction multiplies twice as
+/// many. Narrower rows lie too close to several centres for so coarse a bound.
+constexpr bool screens_integers(std::size_t columns) { return columns >= 128; }
+
+/// Each row and centre is scaled to this length before it is rounded, so that products stay within 31 bits.
+/// Those with a square below `least_scaled_square` are scaled as if they had that.
+inline constexpr float integer_length = 32'000;
+inline constexpr float least_scaled_square = 1e-30F;
+
+/// Words that the screen takes for each centre.
+constexpr std::size_t centre_words(std::size_t columns) {
+  return screens_integers(columns) ? (columns + 1) / 2 + 2 : columns + 1;
+}
+
 /// Centres for the screen. A lower bound is `shrink` |z|^2 + offset + sum w z.
 struct PackedCentres {
-  const float* weights = nullptr;  ///< For each group, its offsets and then [column][centre]{w}.
+  /// For each group, its offsets and then [column][centre]{w}. With integers: its offsets, the units of its
+  /// w, and then [pair of columns][centre]{both w, the first in the low bits}.
+  const float* weights = nullptr;
   std::size_t groups = 0;
   std::size_t stripe_groups = 0;  ///< So many neighbouring groups make a stripe.
   float shrink = 1;
@@ -104,6 +120,7 @@ struct PackedCentres {
 struct ClusterRoutines {
   void (*load)(const engine::Block& rows, const Frame& frame, const ChunkView<float>& chunk);
 
+  /// It may overwrite the panels.
   void (*screen)(const ChunkView<float>& chunk, const PackedCentres& centres, Screened& result);
 };
 

@@ -20,8 +20,8 @@ engine::Need em_need(Covariance form, std::size_t components, std::size_t column
 
 double measure_mixture(const Workspace& work, const GmmModel& model, const VarianceRule& rule,
                        const Troubles& troubles) {
-  const engine::ExactSums sums = sum_pass(
-      work, {"EM, final pass"}, [&] { return work.kernels.mixture_sums(model, Moments::none, {}); });
+  const engine::ExactSums sums =
+      sum_pass(work, {"EM, final pass"}, [&] { return work.kernels.mixture_sums(model, Moments::none, {}); });
   const engine::Context& context = work.context;
   if (troubles.reseeded > 0)
     context.warn(fmt::format("EM re-seeded a starved component {} time(s)", troubles.reseeded));

@@ -66,7 +66,9 @@ class GmmTrainer : public Trainer {
     if (advance(work)) ++phase_;
   }
 
-  void transfer(engine::Archive& archive) override { archive(phase_, seeding_, lloyd_, growth_, split_merge_, em_, score_); }
+  void transfer(engine::Archive& archive) override {
+    archive(phase_, seeding_, lloyd_, growth_, split_merge_, em_, score_);
+  }
 
   Fit take_fit() override {
     const Course& course = em_.course();
@@ -179,7 +181,8 @@ class GmmRecipe : public Recipe {
             .block_rows = block_rows,
             .centres = has(Phase::kmeans) ? starting_means_of(options_).most_centres(columns) : 0,
             .clusters = has(Phase::kmeans) ? starting_means_of(options_).most_clusters(columns) : 0,
-            .components = has(Phase::split_merge) ? SplitMerge::most_components(form(), components(), columns) : components(),
+            .components = has(Phase::split_merge) ? SplitMerge::most_components(form(), components(), columns)
+                                                  : components(),
             .precision = options_.precision,
             .covariance = form()};
   }

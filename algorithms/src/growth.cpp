@@ -33,7 +33,8 @@ bool Growth::step(const Workspace& work) {
                                       options_.components, step + 1, steps_between_splits)};
   EmStep taken = em_step(work, pass, model_, updating_all, rule_);
   model_ = std::move(taken.next);
-  if (options_.starved == Starved::reseed) reseed_starved(model_, taken.totals, Update{}, rule_, random.stream(1));
+  if (options_.starved == Starved::reseed)
+    reseed_starved(model_, taken.totals, Update{}, rule_, random.stream(1));
   return step + 1 == steps_between_splits && model_.means.rows == options_.components;
 }
 

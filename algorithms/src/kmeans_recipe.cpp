@@ -89,9 +89,7 @@ class KMeansRecipe : public Recipe {
             .clusters = seeding_of(options_).most_clusters(columns)};
   }
 
-  engine::Needs needs(std::size_t columns) const override {
-    return {seeding_of(options_).need(columns)};
-  }
+  engine::Needs needs(std::size_t columns) const override { return {seeding_of(options_).need(columns)}; }
 
   std::unique_ptr<Trainer> start(std::size_t restart, const ColumnSummary& /*columns*/) const override {
     return std::make_unique<KMeansTrainer>(options_, engine::Random(options_.seed).stream(restart));

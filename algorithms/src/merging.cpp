@@ -25,10 +25,9 @@ std::vector<std::int64_t> nearest_in_hand(const Workspace& work, const Matrix& p
   const auto size = static_cast<std::size_t>(ranks.size());
   const std::size_t tasks = ((points.rows - 1) / neighbour_task_rows + size - rank) / size;
   const std::size_t threads = std::clamp<std::size_t>(tasks, 1, work.data.threads());
-  const auto kernel =
-      cpu::make_cluster_kernel({cpu::default_routines(), threads}, hand, Moments::none, [&](const RowScores& rows) {
-        std::ranges::copy(rows.assignments, &nearest[rows.first_row]);
-      });
+  const auto kernel = cpu::make_cluster_kernel(
+      {cpu::default_routines(), threads}, hand, Moments::none,
+      [&](const RowScores& rows) { std::ranges::copy(rows.assignments, &nearest[rows.first_row]); });
   const auto assign = [&](std::size_t worker, std::uint64_t task) {
     const std::size_t first = (task * size + rank) * neighbour_task_rows;
     const engine::Block block =
@@ -128,7 +127,8 @@ void keep_rows(Matrix& matrix, std::span<const std::uint32_t> kept) {
 engine::Need merging_need(std::size_t points, std::size_t columns) {
   const std::size_t hand = points / neighbour_hands + 1;
   engine::Need need = cpu::cluster_need({hand, columns, Moments::none}, neighbour_task_rows);
-  need.bytes += hand * columns * sizeof(double) + points * (neighbour_deals * neighbour_hands + 2) * sizeof(MergePair);
+  need.bytes +=
+      hand * columns * sizeof(double) + points * (neighbour_deals * neighbour_hands + 2) * sizeof(MergePair);
   return need;
 }
 

@@ -45,9 +45,9 @@ struct ClusterDraws {
   void transfer(engine::Archive& archive) { archive(keys, rows); }
 };
 
-/// Collective. Draws a row for each entry of `parents` from that cluster, with a chance that grows as d^2 does,
-/// or if `remote` as d^8. That finds a few distant rows among very many near ones. A key stays 0 if no row
-/// competed for its place.
+/// Collective. Draws a row for each entry of `parents` from that cluster, with a chance that grows as d^2
+/// does, or if `remote` as d^8. That finds a few distant rows among very many near ones. A key stays 0 if no
+/// row competed for its place.
 ClusterDraws draw_from_clusters(const Workspace& work, const engine::Pass& pass, const Matrix& centres,
                                 std::span<const std::uint32_t> parents, bool remote, engine::Random random) {
   std::vector<std::size_t> first_places(centres.rows + 1);
@@ -121,12 +121,13 @@ double Relocation::refine(const Workspace& work, const engine::Pass& pass, bool 
     }
   }
   // That of spherical Gaussians with one common variance.
-  return without_rounding(work.data, inertia) > 0 ? -0.5 * static_cast<double>(centres.columns) * portable_log(inertia)
-                     : std::numeric_limits<double>::infinity();
+  return without_rounding(work.data, inertia) > 0
+             ? -0.5 * static_cast<double>(centres.columns) * portable_log(inertia)
+             : std::numeric_limits<double>::infinity();
 }
 
-void Relocation::split(const Workspace& work, const engine::Pass& pass, std::span<const std::uint32_t> parents,
-                       engine::Random random) {
+void Relocation::split(const Workspace& work, const engine::Pass& pass,
+                       std::span<const std::uint32_t> parents, engine::Random random) {
   Matrix& centres = now_.centres;
   const ClusterDraws draws = draw_from_clusters(work, pass, centres, parents, round() % 2 == 0, random);
   std::vector<double> rows =
@@ -139,7 +140,8 @@ void Relocation::split(const Workspace& work, const engine::Pass& pass, std::spa
     const std::span<const double> centre = centres.row(parents[i]);
     const double usual = now_.errors[parents[i]] / now_.counts[parents[i]];
     const double square = squared_gap(row, centre);
-    const double reach = draws.keys[i] == 0 ? 0 : std::max(square > usual ? 1 - usual / square : 0, least_reach);
+    const double reach =
+        draws.keys[i] == 0 ? 0 : std::max(square > usual ? 1 - usual / square : 0, least_reach);
     for (std::size_t d = 0; d < row.size(); ++d) row[d] = centre[d] + reach * (row[d] - centre[d]);
     append_row(centres, row);
   }

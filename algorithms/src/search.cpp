@@ -60,7 +60,8 @@ bool Search::step(const Workspace& work) {
   if (round_ > 0 && step == 0) {
     std::vector<double> promises = promise(work);
     // So that all get their turn.
-    for (std::size_t k = 0; k < promises.size(); ++k) promises[k] = std::ldexp(promises[k], -2 * failures_[k]);
+    for (std::size_t k = 0; k < promises.size(); ++k)
+      promises[k] = std::ldexp(promises[k], -2 * failures_[k]);
     parents_ = choose_parents(promises, plan.splits);
     if (parents_.empty()) return true;
     split(work, pass, parents_, random);

@@ -13,8 +13,8 @@
 
 namespace mixtide::algorithms {
 
-/// Shares `count` splits among the components whose promise is above 0, and lists them in ascending order. One
-/// whose promise far exceeds the others' is listed several times.
+/// Shares `count` splits among the components whose promise is above 0, and lists them in ascending order.
+/// One whose promise far exceeds the others' is listed several times.
 std::vector<std::uint32_t> choose_parents(std::span<const double> promise, std::size_t count);
 
 /// A search for a better optimum, by ordinary passes over all rows. A round splits components, lets the data
@@ -71,11 +71,11 @@ class Search {
   std::size_t round_ = 0;
   std::size_t steps_ = 0;  ///< Done in this round.
   double best_score_ = 0;
-  std::size_t doubt_ = 0; ///< Grows with each fruitless round in a row.
-  std::size_t moves_ = 0;                     ///< Splits of this round that lasted.
-  std::size_t clear_moves_ = 0;               ///< Those that gained far more than any merge lost.
-  std::vector<std::uint32_t> parents_;        ///< Of this round.
-  std::vector<std::uint8_t> failures_;        ///< How often each of the best model was split in vain.
+  std::size_t doubt_ = 0;                    ///< Grows with each fruitless round in a row.
+  std::size_t moves_ = 0;                    ///< Splits of this round that lasted.
+  std::size_t clear_moves_ = 0;              ///< Those that gained far more than any merge lost.
+  std::vector<std::uint32_t> parents_;       ///< Of this round.
+  std::vector<std::uint8_t> failures_;       ///< How often each of the best model was split in vain.
   std::vector<std::uint8_t> next_failures_;  ///< The same for the model on trial.
 };
 

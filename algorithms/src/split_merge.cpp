@@ -19,7 +19,8 @@ std::size_t component_parameters(Covariance form, std::size_t columns) {
 }
 
 void move_towards(Matrix& matrix, std::size_t row, std::size_t other, double share) {
-  for (std::size_t d = 0; d < matrix.columns; ++d) matrix(row, d) += share * (matrix(other, d) - matrix(row, d));
+  for (std::size_t d = 0; d < matrix.columns; ++d)
+    matrix(row, d) += share * (matrix(other, d) - matrix(row, d));
 }
 
 }  // namespace
@@ -96,7 +97,8 @@ const Matrix& SplitMerge::begin_merging(const Workspace& work) {
     const Whitening whitening = whitening_of(model_, 0);
     for (std::size_t k = 0; k < means.rows; ++k) {
       for (std::size_t d = 0; d < means.columns; ++d) {
-        for (std::size_t e = 0; e <= d; ++e) points_(k, d) += whitening.matrix(d, e) * (means(k, e) - means(0, e));
+        for (std::size_t e = 0; e <= d; ++e)
+          points_(k, d) += whitening.matrix(d, e) * (means(k, e) - means(0, e));
         points_(k, d) /= std::sqrt(whitening.variances[d]);
       }
     }
@@ -139,7 +141,8 @@ std::vector<double> SplitMerge::joint_covariance(std::size_t first, std::size_t 
 double SplitMerge::height(std::span<const double> covariance) const {
   const std::size_t columns = model_.means.columns;
   if (model_.covariance == Covariance::diagonal) return log_peak(1, covariance);
-  if (model_.covariance == Covariance::spherical) return static_cast<double>(columns) * log_peak(1, covariance);
+  if (model_.covariance == Covariance::spherical)
+    return static_cast<double>(columns) * log_peak(1, covariance);
   Matrix matrix(columns, columns);
   std::ranges::copy(covariance, matrix.values.begin());
   if (const std::optional<Factors> factors = factorise(matrix)) return log_peak(1, factors->pivots);

@@ -111,3 +111,22 @@ def test_seeding_in_batches_finds_each_of_many_clusters(init):
     np.save("rows.npy", random.permutation(rows).astype("float32"))
     found = model(f"rows.npy -k 1700 --init {init} --no-relocate --iterations 0")
     np.testing.assert_array_equal(found["counts"], 4)
+
+
+@pytest.mark.parametrize("columns", [128, 141, 1023])
+def test_labels_are_exact_where_every_column_rounds_the_same_way(columns):
+    """Rows of equal magnitudes are the worst case of the integer screen. Rivals differ by less than its error."""
+    random = np.random.default_rng(columns)
+    signs = random.choice([-1.0, 1.0], (60, columns))
+    signs = np.vstack([signs, -signs])
+    gaps = 10.0 ** random.uniform(-4, -1, (len(signs), 1))
+    rivals = signs + 1.1 * gaps * random.normal(size=signs.shape)
+    centres = np.vstack([signs * (1 + gaps), rivals, -rivals])
+    rows = np.vstack([signs * scale for scale in (1, 1.001, 0.999, 1e-25, 1e25)])
+    np.save("rows.npy", rows)
+    np.save("start.npy", centres)
+    model("rows.npy --init start.npy --iterations 0")
+    distances = np.array([((centres - row) ** 2).sum(axis=1) for row in rows])
+    for bits in ("128", "256", "512"):
+        found = predicted("out.h5 rows.npy", env={"MIXTIDE_VECTOR_BITS": bits})
+        np.testing.assert_allclose(found[1], distances.min(axis=1), rtol=1e-12)

@@ -50,9 +50,10 @@ void check_experiment(const speaker::Corpus& corpus, const speaker::Recipe& reci
 namespace mixtide::speaker {
 
 Recipe gmm_default() {
-  return {.name = "gmm-default",
-          .ubm = {.components = 256, .iterations = 25, .tolerance = 0, .variance_floor = 5e-4},
-          .enroll = {.adaptation = {.variance_floor = 5e-4}}};
+  return {
+      .name = "gmm-default",
+      .ubm = {.components = 256, .iterations = 25, .tolerance = 0, .variance_floor = 5e-4, .relocate = false},
+      .enroll = {.adaptation = {.variance_floor = 5e-4}}};
 }
 
 Experiment run_experiment(Session& session, const Corpus& corpus, const Recipe& recipe,

@@ -82,7 +82,8 @@ StoredGmm::StoredGmm(const GmmModel& model) : columns_(model.means.columns), for
 double StoredGmm::add_diagonal(const GmmModel& model, std::size_t k) {
   double twice = 0;
   for (std::size_t d = 0; d < columns_; ++d) {
-    const double precision = precisions_.emplace_back(static_cast<float>(1 / forms::variance_of(model, k, d)));
+    const double precision =
+        precisions_.emplace_back(static_cast<float>(1 / forms::variance_of(model, k, d)));
     const double scaled = scaled_means_.emplace_back(static_cast<float>(model.means(k, d) * precision));
     twice += std::log(precision / (2 * std::numbers::pi)) - scaled * scaled / precision;
   }

@@ -28,7 +28,8 @@ TEST_P(CardTraining, MatchesTheCpuAndHasTheSameBitsInLessMemory) {
   }
 }
 
-INSTANTIATE_TEST_SUITE_P(Card, CardTraining, ::testing::ValuesIn(all_ways()), ::testing::PrintToStringParamName());
+INSTANTIATE_TEST_SUITE_P(Card, CardTraining, ::testing::ValuesIn(all_ways()),
+                         ::testing::PrintToStringParamName());
 
 }  // namespace
 }  // namespace mixtide::testing

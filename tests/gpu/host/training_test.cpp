@@ -91,8 +91,9 @@ TEST(GpuWeights, StayOnTheCardWithTheirBlocks) {
     Session session = on_cards(host);
     const auto sent = [&](std::size_t iterations) {
       host.reset_use();
-      session.train_gmm({Array{.values = data.rows.values.data(), .rows = 150, .columns = 3, .weights = by_row}},
-                        {.init = data.start, .iterations = iterations, .tolerance = 0});
+      session.train_gmm(
+          {Array{.values = data.rows.values.data(), .rows = 150, .columns = 3, .weights = by_row}},
+          {.init = data.start, .iterations = iterations, .tolerance = 0});
       return host.use(0).uploaded_bytes;
     };
     sent(0);  // With the start-up check.
