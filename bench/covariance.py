@@ -130,7 +130,7 @@ def main() -> None:
     print(f"{describe_host()}; {peers.describe()}.")
     print(
         f"{bench.rows.shape[0]:,} rows x {bench.rows.shape[1]} columns, in float32. Thousand rows/s in the "
-        f"best of {arguments.rounds} iterations. The peers' covariances are full; Kaldi's update is not timed."
+        f"best of {arguments.rounds} iterations. The peers' are full, and Kaldi's update is not timed."
     )
     goals = Goals()
     print_table(["K", *FORMS, *PEERS, "Full to the faster peer", "Goal"], [race.row(goals) for race in races])

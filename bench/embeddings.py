@@ -78,6 +78,7 @@ def run_faiss(rows: Array, start: Array, iterations: int, blocks: tuple[int, int
     )
     with threadpool_limits(1):
         model.train(rows, init_centroids=start)
+    assert model.iteration_stats is not None and model.centroids is not None
     stamps = [0, *(step["time"] for step in model.iteration_stats)]
     return Run(len(rows), np.diff(stamps).tolist(), model.centroids)
 

@@ -63,14 +63,16 @@ HWY_INLINE void add_pair_products(hn::Vec<D> left, hn::Vec<D> right, Words& sum,
   const auto a = std::bit_cast<std::array<std::int16_t, 2>>(left.raw);
   const auto b = std::bit_cast<std::array<std::int16_t, 2>>(right.raw);
   sum.raw = static_cast<std::int32_t>(std::int64_t{sum.raw} + a[0] * b[0] + a[1] * b[1]);
+#elif HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
+  // From intrinsics, GCC makes all of a step's products first, and runs out of registers.
+  Words products;
+  asm("vpmaddwd %2, %3, %1\n\tvpaddd %1, %0, %0"
+      : "+v"(sum.raw), "=&v"(products.raw)
+      : "v"(left.raw), "v"(right.raw));
 #else
   const hn::Repartition<std::int16_t, D> halves;
   sum = hn::ReorderWidenMulAccumulate(hn::RebindToSigned<D>(), hn::BitCast(halves, left),
                                       hn::BitCast(halves, right), sum, other_sum);
-#if HWY_ARCH_X86 && HWY_TARGET != HWY_EMU128
-  asm volatile(""
-               : "+v"(sum.raw));  // Or GCC makes all of a step's products first, and runs out of registers.
-#endif
 #endif
 }
 

@@ -115,7 +115,7 @@ def test_seeding_in_batches_finds_each_of_many_clusters(init):
 
 @pytest.mark.parametrize("columns", [128, 141, 1023])
 def test_labels_are_exact_where_every_column_rounds_the_same_way(columns):
-    """Rows of equal magnitudes are the worst case of the integer screen. Rivals differ by less than its error."""
+    """Equal magnitudes are the integer screen's worst case. Rivals differ by less than its error."""
     random = np.random.default_rng(columns)
     signs = random.choice([-1.0, 1.0], (60, columns))
     signs = np.vstack([signs, -signs])

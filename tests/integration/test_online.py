@@ -69,7 +69,8 @@ def test_each_pass_scores_each_row_once(most):
     write_parts("parts", np.split(rows, [1, 1, 100, 117]))
     model = start_for(rows, components=1)  # Its weight cannot change.
     succeed(
-        f"gmm parts --init start.h5 --update weights --precision double --iterations 2 --batch-rows {most} {EXACT}"
+        f"gmm parts --init start.h5 --update weights --precision double --iterations 2"
+        f" --batch-rows {most} {EXACT}"
     )
     assert_close({"history": [stepwise.expect(rows, model, "diag")[0].mean()] * 2}, 1e-13)
 
@@ -112,7 +113,8 @@ def test_kmeans_equals_the_reference(most, metric):
     np.save("rows.npy", rows)
     np.save("start.npy", rows[:6])
     succeed(
-        f"kmeans rows.npy --init start.npy --metric {metric} --iterations 2 --seed 5 --batch-rows {most} {EXACT}"
+        f"kmeans rows.npy --init start.npy --metric {metric} --iterations 2 --seed 5"
+        f" --batch-rows {most} {EXACT}"
     )
     assert_close(stepwise.online_kmeans(rows, rows[:6], most, 2, metric == "cosine", seed=5))
     assert read("out.h5")["counts"].sum() == len(rows)
@@ -247,7 +249,8 @@ def test_a_component_without_rows_is_reseeded_or_kept(form):
     model = start_for(rows, form.replace("kmeans", "diag"))
     model["means"] = model["means"] + [[0], [0], [0], [1e4]]
     write("start.h5", **({"centroids": model["means"]} if form == "kmeans" else model))
-    line = f"{'kmeans' if form == 'kmeans' else 'gmm'} rows.npy --init start.h5 --batch-rows 1000 --iterations 3 {EXACT}"
+    command = "kmeans" if form == "kmeans" else "gmm"
+    line = f"{command} rows.npy --init start.h5 --batch-rows 1000 --iterations 3 {EXACT}"
     means, shares = ("centroids", "counts") if form == "kmeans" else ("means", "weights")
     assert "1 of the 4 c" in succeed(f"{line} --starved keep").err
     assert (read("out.h5")[means][3] == model["means"][3]).all()
