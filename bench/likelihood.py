@@ -86,7 +86,9 @@ def kaldi_recipe(work: Path, training: list[Array], subsample: int) -> Mixture:
 def scikit_learn(rows: Array) -> Mixture:
     model = GaussianMixture(COMPONENTS, covariance_type="diag", random_state=0).fit(rows)
     log(f"scikit-learn took {model.n_iter_} iterations")
-    return Mixture(*(np.asarray(part, np.float64) for part in (model.weights_, model.means_, model.covariances_)))
+    return Mixture(
+        *(np.asarray(part, np.float64) for part in (model.weights_, model.means_, model.covariances_))
+    )
 
 
 def read_model(path: Path) -> Mixture:
