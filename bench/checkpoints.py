@@ -22,9 +22,8 @@ class Run:
 def train(mixtide: Path, work: Path, iterations: int, every: str) -> Run:
     """Wall time drifts by several percent on a shared host, but the gaps between blocks do not."""
     trace = work / "trace.json"
-    options = (
-        f"-k 2048 --init random --iterations {iterations} --tolerance 0 --threads 1 --device cpu --fresh"
-    )
+    options = f"-k 2048 --init random --no-relocate --iterations {iterations} --tolerance 0"
+    options += " --threads 1 --device cpu --fresh"
     run_json(
         *TWO_RANKS,
         mixtide,

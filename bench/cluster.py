@@ -51,7 +51,7 @@ class Bench:
             return
         shape = f"--speakers {BLOCKS // 8} --utterances 8 --rows {BLOCK_ROWS} --columns {COLUMNS}"
         run_json(self.mixtide, "mock", self.data.parent, *shape.split(), "--dtype", "float32", "--json")
-        options = f"-k {COMPONENTS} --init random --kmeans-iterations 1 --iterations 1 --device cpu --json"
+        options = f"-k {COMPONENTS} --init random --no-relocate --iterations 1 --device cpu --json"
         run_json(self.mixtide, "gmm", self.data, *options.split(), "-o", self.start)
 
     def em(self, iterations: int) -> list[str]:

@@ -87,7 +87,11 @@ class Trials:
         self.work = work.resolve()
         self.work.mkdir(parents=True, exist_ok=True)
         # Blocks of 4 MiB, so that the slack in a budget cannot cache one.
-        np.save(self.work / "rows.npy", np.random.default_rng(0).normal(size=(BLOCKS * 4096, 128)))
+        random = np.random.default_rng(0)
+        rows = random.normal(size=(BLOCKS * 4096, 128))
+        # Clear clusters keep the search for optima short.
+        rows += random.normal(size=(3, 128))[random.integers(3, size=len(rows))]
+        np.save(self.work / "rows.npy", rows)
         self.plans: dict[tuple[int, int, bool], dict[str, Any]] = {}
         folder = self.new_folder("plain")
         with self.start(folder, 1, 1, "--trace trace.json") as job:

@@ -41,6 +41,7 @@ class Bench(CappedRuns):
 
     def zarr(self) -> None:
         options = ["--feature-axis", 1, "-k", 16, "--init", "random", "--iterations", 2, "--tolerance", 0]
+        options.append("--no-relocate")
         self.run("gmm, 4 GB Zarr store", "gmm", self.store(710, True), *options, "-o", self.work / "zarr.h5")
         run = self.run("scan, 315 GiB Zarr store", "scan", self.store(60_000, False), "--feature-axis", 1)
         whole = json.loads(run.output)["rows"] == 60_000 * STEPS
@@ -61,7 +62,7 @@ class Bench(CappedRuns):
             with h5py.File(plain, "w") as first, h5py.File(packed, "w") as second:
                 first["data"] = rows
                 second.create_dataset("data", data=rows, compression="gzip")
-            options = "-k 256 --subsample 100000 --kmeans-iterations 3 --iterations 8"
+            options = "-k 256 --subsample 100000 --kmeans-iterations 3 --iterations 8 --no-relocate"
             run_json(self.mixtide, "gmm", plain, *options.split(), "-o", start, "--json")
         scratch = ["--scratch", self.work / "scratch"]
         cases: dict[str, list[object]] = {

@@ -69,7 +69,7 @@ class Bench:
         return self.work / f"model-{name}.h5"
 
     def gmm(self, name: str, data: Path, cap_mib: int) -> list[object]:
-        options = f"-k {self.components} --kmeans-iterations 2 --iterations 2 --tolerance 0"
+        options = f"-k {self.components} --kmeans-iterations 2 --iterations 2 --tolerance 0 --no-relocate"
         return ["gmm", data, *options.split(), "--memory", f"{cap_mib}M", "-o", self.model(name)]
 
     def launch(self, command: list[object]) -> Measured:

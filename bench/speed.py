@@ -104,6 +104,7 @@ class Bench:
         mixture = self.work / f"mixture-{problem.components}-of-{len(self.rows)}.h5"
         if not mixture.exists():
             options = f"--kmeans-iterations 3 --iterations 8 --tolerance 0 --regularization {REGULARIZATION}"
+            options += " --no-relocate"
             run_json(
                 self.mixtide,
                 "gmm",

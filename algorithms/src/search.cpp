@@ -130,7 +130,10 @@ bool Search::judge(const Workspace& work, const Plan& plan, double score) {
   const bool patient =
       static_cast<double>(work.data.rows()) * static_cast<double>(round * round_work) < patient_work;
   const double enough = patient ? small_round_gain : large_move_gain * static_cast<double>(moves_);
-  const bool fruitful = better && (clear_moves_ > 0 || gain * static_cast<double>(plan.count) > enough);
+  // With few moves the gain is that of the updates, which ordinary iterations give more cheaply.
+  const bool gains =
+      gain * static_cast<double>(plan.count) > enough && (patient || 16 * moves_ >= plan.count);
+  const bool fruitful = better && (clear_moves_ > 0 || gains);
   doubt_ = fruitful ? 0 : doubt_ + (moves_ > 0 ? doubt_without_gain : doubt_without_moves);
   if (std::isinf(score)) return true;
   if (patient) return doubt_ >= most_doubt || round >= most_patient_rounds;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 
 #include <mixtide/algorithms/covariance.hpp>
 #include <mixtide/algorithms/frame.hpp>
@@ -23,6 +24,36 @@ void move_towards(Matrix& matrix, std::size_t row, std::size_t other, double sha
     matrix(row, d) += share * (matrix(other, d) - matrix(row, d));
 }
 
+/// Parts two equal components with full covariance along their longest axis, in the frame's units, and
+/// narrows them so that together they have the same moments. From a random direction EM would part them very
+/// slowly.
+void part_along_axis(GmmModel& model, std::size_t first, std::size_t second, const Frame& frame,
+                     engine::Random random) {
+  constexpr std::size_t power_steps = 8;
+  constexpr double reach = 0.8;  // In deviations: the mean of half a Gaussian.
+  const std::size_t columns = model.means.columns;
+  const std::span<double> covariance = model.covariances.row(first);
+  std::vector<double> probe(columns);
+  std::vector<double> shift(columns);
+  for (std::size_t d = 0; d < columns; ++d) probe[d] = (random.uniform(d) - 0.5) * frame.scale[d];
+  for (std::size_t step = 0; step < power_steps; ++step) {
+    for (std::size_t d = 0; d < columns; ++d)
+      shift[d] = std::inner_product(probe.begin(), probe.end(), &covariance[d * columns], 0.0);
+    const double variance = std::inner_product(probe.begin(), probe.end(), shift.begin(), 0.0);
+    if (!(variance > 0 && std::isfinite(variance))) return;
+    for (std::size_t d = 0; d < columns; ++d) {
+      shift[d] *= reach / std::sqrt(variance);
+      probe[d] = shift[d] * frame.scale[d] * frame.scale[d];
+    }
+  }
+  for (std::size_t d = 0; d < columns; ++d) {
+    model.means(first, d) -= shift[d];
+    model.means(second, d) += shift[d];
+    for (std::size_t e = 0; e < columns; ++e) covariance[d * columns + e] -= shift[d] * shift[e];
+  }
+  set_row(model.covariances, second, covariance);
+}
+
 }  // namespace
 
 void split_components(GmmModel& model, std::span<const std::uint32_t> parents, const VarianceRule& rule,
@@ -32,8 +63,13 @@ void split_components(GmmModel& model, std::span<const std::uint32_t> parents, c
   model.covariances.values.reserve(covariance_values(model.covariance, count, model.means.columns));
   // In each column, so that it is about one deviation in all.
   const double distance = 1 / std::sqrt(static_cast<double>(model.means.columns));
-  for (const std::uint32_t parent : parents)
-    split_component(model, parent, model.means.rows, Update{}, rule, random, distance);
+  const bool full = model.covariance == Covariance::full;
+  const Frame frame = frame_of_mixture(model);
+  for (const std::uint32_t parent : parents) {
+    const std::size_t half = model.means.rows;
+    split_component(model, parent, half, Update{}, rule, random, full ? 0 : distance);
+    if (full) part_along_axis(model, parent, half, frame, random.stream(half));
+  }
 }
 
 std::size_t SplitMerge::most_components(Covariance form, std::size_t count, std::size_t columns) {

@@ -120,18 +120,10 @@ RowWeights::RowWeights(engine::Context& context, const std::filesystem::path& na
                        const std::filesystem::path& cache, const io::Inputs& rows)
     : name_(name.string()) {
   const io::InputSpec spec = weights_spec(context, name, cache);
-  try {
-    std::unique_ptr<io::Inputs> inputs = io::scan_inputs(context, spec);
-    inputs->require_rows();
-    files_ = inputs.get();
-    stored_ = std::move(inputs);
-  } catch (const Stopped&) {
-    throw;
-  } catch (const Error& error) {
-    const bool advises = std::string_view(error.what()).find("--dataset") != std::string_view::npos;
-    throw Error(fmt::format("--row-weights: {}{}", error.what(),
-                            advises ? " (for the weights, write --row-weights FILE:NAME)" : ""));
-  }
+  std::unique_ptr<io::Inputs> inputs = io::scan_inputs(context, spec);
+  inputs->require_rows();
+  files_ = inputs.get();
+  stored_ = std::move(inputs);
   if (stored_->catalog().columns() != 1) {
     throw Error(fmt::format(
         "{} has {} columns, but weights are a 1-D array, or one column with a number on each line{}", name_,

@@ -27,7 +27,8 @@ void ArraySurvey::add(const std::string& name) {
 
 std::string ArraySurvey::choice() const {
   if (decides()) return count_ == 1 ? names_.front() : usual_;
-  throw Error(count_ == 0 ? text() : text() + "; choose with --dataset, in which * matches many");
+  if (count_ == 0) throw Error(text());
+  throw Error(text() + "; choose with --dataset, in which * matches many, or for row weights with FILE:NAME");
 }
 
 void ArraySurvey::refuse(const std::string& dataset) const {

@@ -17,6 +17,7 @@ LONG = [
     "data/train.csv",
     "-k",
     "128",
+    "--no-relocate",
     "--kmeans-iterations",
     "2",
     "--iterations",

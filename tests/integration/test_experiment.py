@@ -47,7 +47,7 @@ def scores(folder="out"):
 
 def test_it_equals_its_commands(corpus):
     found = figures(f"{FEATURES} --set score.norm=s --set enroll.relevance=8")
-    options = "-k 8 --iterations 3 --kmeans-iterations 3 --tolerance 0 --variance-floor 5e-4"
+    options = "-k 8 --iterations 3 --kmeans-iterations 3 --tolerance 0 --variance-floor 5e-4 --no-relocate"
     succeed(f"gmm data/train.csv {options} -o ubm.h5")
     for name in ("enroll", "train"):
         succeed(f"enroll ubm.h5 data/{name}.csv --relevance 8 -o {name}.h5")

@@ -14,7 +14,7 @@ SLOW = {"timeout": 600}
 def test_100000_files_under_256_descriptors():
     few = {"wrapper": "prlimit --nofile=256", **SLOW}
     succeed("mock data --speakers 1000 --utterances 100 --rows 4 --columns 8", **few)
-    line = "gmm data/train.csv -k 8 --kmeans-iterations 2 --iterations 2 --memory 128M"
+    line = "gmm data/train.csv -k 8 --kmeans-iterations 2 --iterations 2 --no-relocate --memory 128M"
     trained = figures(f"{line} -o alone.h5", **few)
     assert (trained["samples"], trained["rows"]) == (100_000, 400_000)
     assert trained["peak_memory_bytes"] <= 128 * MIB
@@ -61,7 +61,8 @@ def test_labelling_14_million_rows_streams():
 def test_2048_components_on_32_threads():
     succeed("mock data --speakers 90 --utterances 1 --rows 12000 --dtype float32", **SLOW)
     line = (
-        "gmm data/train.csv -k 2048 --kmeans-iterations 1 --iterations 1 --threads 32 --memory 512M -o ubm.h5"
+        "gmm data/train.csv -k 2048 --kmeans-iterations 1 --iterations 1 --no-relocate --threads 32"
+        " --memory 512M -o ubm.h5"
     )
     trained, peak = measured(line, **SLOW)
     assert trained["threads"] == 32

@@ -26,7 +26,7 @@ def speakers(corpus):
 @pytest.mark.parametrize(
     ("job", "ranks"),
     [
-        ("gmm -k 512 --kmeans-iterations 1 --iterations 1", 0),
+        ("gmm -k 512 --kmeans-iterations 1 --iterations 1 --no-relocate", 0),
         ("gmm -k 64 --kmeans-iterations 1 --iterations 1 --precision double --trace t.json", 2),
         ("kmeans -k 16 --init kmeans++ --iterations 1", 0),
     ],

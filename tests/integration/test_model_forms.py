@@ -74,7 +74,7 @@ def test_faulty_covariances_are_named():
         refusal("info model.h5", "model.h5", "component 1", cause)
     model["covariances"][1] = 1
     write_model("model.h5", "full", model)
-    assert "factorise" in succeed("sample model.h5 -n 10 -o rows.h5").err
+    assert "singular" in succeed("sample model.h5 -n 10 -o rows.h5").err
     refusal("convert model.h5 --to kaldi -o model.ubm", "component 1", "--regularization")
     write_model("model.h5", "tied", model)
     refusal("info model.h5", "/covariances", "(3, 2, 2)", "(2, 2)")

@@ -25,7 +25,7 @@ def misses(centres, name):
 LAYOUTS = {
     "grid": (4 * np.indices((10, 10)).reshape(2, -1).T, 60),
     "wide": (np.random.default_rng(0).normal(size=(60, 60)), 50),
-    "uneven": (6 * np.random.default_rng(0).normal(size=(40, 16)), 5 + 3000 // np.arange(1, 41) ** 2),
+    "uneven": (15 * np.random.default_rng(0).normal(size=(40, 16)), 5 + 3000 // np.arange(1, 41) ** 2),
 }
 
 
@@ -43,7 +43,7 @@ def test_relocation_finds_the_clusters_that_seeding_misses(layout):
 
 @pytest.mark.parametrize("form", ["diag", *FORMS])
 def test_splitting_and_merging_repairs_a_random_start(form):
-    centres = around(8 * np.indices((4, 4)).reshape(2, -1).T, 100)
+    centres = around(4 * np.random.default_rng(0).normal(size=(16, 8)), 150)
     line = f"gmm rows.npy -k 16 --init random --covariance {form} -o model.h5"
     plain = figures(f"{line} --no-relocate")["log_likelihood"]
     assert figures(line)["log_likelihood"] > plain + 0.1

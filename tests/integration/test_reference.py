@@ -35,7 +35,9 @@ def corpus():
 def test_a_ubm_on_real_speech_is_as_good_as_bobs():
     Path("speech").symlink_to(REFERENCE / "speech")
     data = "speech/train.csv --root speech/features --extension .h5"
-    options = "-k 256 --kmeans-iterations 25 --iterations 25 --tolerance 0 --variance-floor 5e-4"
+    options = (
+        "-k 256 --kmeans-iterations 25 --iterations 25 --tolerance 0 --variance-floor 5e-4 --no-relocate"
+    )
     trained = figures(f"gmm {data} {options} -o ubm.h5", ranks=2)
     assert (trained["samples"], trained["rows"], trained["columns"]) == (185, 137_443, 60)
     assert (trained["ranks"], trained["iterations"]) == (2, 25)

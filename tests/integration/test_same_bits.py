@@ -11,7 +11,7 @@ BLOCKS = 22
 JOBS = {
     "kmeans": "kmeans -k 19 --iterations 3",
     "gmm": "gmm -k 19 --kmeans-iterations 2 --iterations 2",
-    "double": "gmm -k 19 --init random --restarts 2 --iterations 2 --precision double",
+    "double": "gmm -k 19 --init random --no-relocate --restarts 2 --iterations 2 --precision double",
 }
 
 

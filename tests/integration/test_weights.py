@@ -142,7 +142,7 @@ def test_column_statistics(rows, weights):
     np.save("rows.npy", rows)
     found = figures("scan rows.npy --stats --row-weights w.npy")
     repeated = np.repeat(rows, weights.astype(int), axis=0)
-    expected = {"mean": np.mean, "variance": np.var, "minimum": np.min, "maximum": np.max}
+    expected = {"mean": np.mean, "variance": np.var, "min": np.min, "max": np.max}
     assert_close(found, {name: statistic(repeated, axis=0) for name, statistic in expected.items()}, 1e-12)
     assert found["weight"] == weights.sum()
 
