@@ -28,7 +28,7 @@ void Snapshot::transfer(engine::Archive& archive) {
           best);
 }
 
-engine::Need Checkpoints::need(const algorithms::Workload& workload) {
+engine::Need Checkpoints::need(const algorithms::Workload& workload, bool relocates) {
   // A paused pass holds its sums so far, their record and that of an earlier pass. Saving copies the records
   // and the snapshot, which is a trainer and the best model. A growing buffer is briefly there twice.
   const bool mixture = workload.components > 0;
@@ -42,7 +42,9 @@ engine::Need Checkpoints::need(const algorithms::Workload& workload) {
   // A mixture of any form may begin as a diagonal one.
   const algorithms::SumLayout diagonal{layout.components, workload.columns, algorithms::Moments::second};
   const std::size_t sums = mixture ? std::max(layout.size(), diagonal.size()) : layout.size();
-  const std::size_t iterating = 4 * sums * engine::ExactSums::bytes_per_sum;
+  // Relocation takes second moments too, but in steps of one pass.
+  const std::size_t iterating =
+      std::max(4 * sums, relocates ? 3 * diagonal.size() : 0) * engine::ExactSums::bytes_per_sum;
   const std::size_t seeding = 3 * workload.centres * row_bytes;
   return {"checkpoints", 3 * model_bytes + std::max(iterating, seeding)};
 }

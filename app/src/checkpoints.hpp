@@ -26,7 +26,7 @@ struct Snapshot {
 /// first rank holds both, so it can save them even after the ranks have stopped talking.
 class Checkpoints {
  public:
-  static engine::Need need(const algorithms::Workload& workload);
+  static engine::Need need(const algorithms::Workload& workload, bool relocates);
 
   /// `identity` names all that decides the model, except the limit on `iterations` and what decides only
   /// its last bits: the `arithmetic`, which is the release and the model of processor.

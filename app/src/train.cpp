@@ -91,6 +91,7 @@ class Training {
         iterations_(options.iterations),
         patience_(checked_patience(options.patience, app::view_of(input))),
         metric_(metric_of(options)),
+        relocate_(options.relocate),
         may_checkpoint_(keeps_checkpoints(input, run)),
         start_width_(std::visit(StartWidth(), options.init)),
         start_provenance_(start_provenance(options.init)),
@@ -146,7 +147,7 @@ class Training {
         needs.push_back(std::move(need));
     }
     if (may_checkpoint_ && run_.checkpoint.when != CheckpointOptions::When::never)
-      needs.push_back(app::Checkpoints::need(workload));
+      needs.push_back(app::Checkpoints::need(workload, relocate_ && start_width_ == 0));
     return {std::move(needs), workload, true, metric_};
   }
 
@@ -320,6 +321,7 @@ class Training {
   std::size_t iterations_;
   std::size_t patience_;
   Metric metric_;
+  bool relocate_;
   bool may_checkpoint_;
   std::size_t start_width_;  ///< 0 unless a start is given.
   Provenance start_provenance_;

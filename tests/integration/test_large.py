@@ -1,11 +1,12 @@
 """Cases that take minutes or gigabytes."""
 
+import re
 from pathlib import Path
 
 import h5py
 import numpy as np
 import pytest
-from harness import MIB, figures, measured, read, sparse_array, succeed
+from harness import MIB, figures, measured, read, refusal, sparse_array, succeed
 from textbook import assert_sound, blobs
 
 SLOW = {"timeout": 600}
@@ -39,9 +40,8 @@ def test_indices_past_32_bits(shape):
 
 def test_the_scalable_start_keeps_to_the_cap():
     np.save("rows.npy", blobs(100_000, 64, 50).astype(np.float32))
-    peak = measured("kmeans rows.npy -k 10000 --iterations 1 --threads 2 --memory 256M -o model.h5", **SLOW)[
-        1
-    ]
+    line = "kmeans rows.npy -k 10000 --iterations 1 --no-relocate --threads 2 --memory 256M -o model.h5"
+    peak = measured(line, **SLOW)[1]
     assert peak <= 256 * MIB
     assert len(np.unique(read("model.h5")["centroids"], axis=0)) == 10_000
 
@@ -74,3 +74,10 @@ def test_a_small_job_on_several_ranks_never_hangs():
     np.save("rows.npy", blobs(20_000))
     line = "gmm rows.npy -k 4 --iterations 3 --threads 2 -o model.h5"
     assert len({figures(line, ranks=2 + run % 3, timeout=30)["log_likelihood"] for run in range(40)}) == 1
+
+
+def test_relocation_with_checkpoints_keeps_to_the_least_cap_that_is_accepted():
+    np.save("rows.npy", np.random.default_rng(0).normal(size=(12_000, 256)).astype(np.float32))
+    line = "kmeans rows.npy -k 2500 --iterations 1 --checkpoint-every 0.05s -o model.h5"
+    cap = int(re.search(r"--memory (\d+)M or more", refusal(f"{line} --memory 10M"))[1])
+    assert measured(f"{line} --memory {cap}M", **SLOW)[1] <= cap * MIB

@@ -225,7 +225,7 @@ def test_a_bad_weight_is_named(weights, value, words):
         (np.ones((COUNT, 2)), "has 2 columns"),
         (np.zeros(COUNT), "are 0"),
         (np.full(COUNT, 1e-80), "Multiply all weights"),
-        (np.ones(0), "--row-weights"),
+        (np.ones(0), "is empty"),
     ],
 )
 def test_unusable_weights_are_refused(rows, values, words):
