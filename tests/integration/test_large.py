@@ -78,6 +78,6 @@ def test_a_small_job_on_several_ranks_never_hangs():
 
 def test_relocation_with_checkpoints_keeps_to_the_least_cap_that_is_accepted():
     np.save("rows.npy", np.random.default_rng(0).normal(size=(12_000, 256)).astype(np.float32))
-    line = "kmeans rows.npy -k 2500 --iterations 1 --checkpoint-every 0.05s -o model.h5"
+    line = "kmeans rows.npy -k 2500 --iterations 1 --checkpoint-every 0.3s -o model.h5"
     cap = int(re.search(r"--memory (\d+)M or more", refusal(f"{line} --memory 10M"))[1])
     assert measured(f"{line} --memory {cap}M", **SLOW)[1] <= cap * MIB
