@@ -12,3 +12,7 @@ set_source_files_properties(speech/lanes.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSI
 # Highway compiles these once for each instruction set.
 set_source_files_properties(cpu/routines.cpp cpu/matrix_routines.cpp speech/lanes.cpp
   PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+if(MIXTIDE_SANITIZE)
+  # With its loops unrolled and instrumented, it takes GCC many minutes.
+  set_source_files_properties(cpu/matrix_routines.cpp PROPERTIES COMPILE_OPTIONS -O0)
+endif()
