@@ -39,7 +39,7 @@ struct Kernel<Residuals> : UsualKernel {
                                             const double* posteriors) {
     const int lane = thread_index() % warp_size;
     const int columns = a.rows.columns;
-    const std::uint32_t live = ballot(posteriors[lane] > 0);
+    const std::uint32_t live = ballot(first + lane < a.kept.components && posteriors[lane] > 0);
     if (live == 0 && first > 0) return;
     for (int column = lane; column < columns; column += warp_size) {
       const double value = value_at(a.rows, row, column);
