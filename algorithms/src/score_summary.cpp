@@ -1,6 +1,7 @@
 #include <mixtide/algorithms/score_summary.hpp>
 
 #include <algorithm>
+#include <utility>
 
 namespace mixtide::algorithms {
 
@@ -13,15 +14,15 @@ TrialCounts count_trials(std::span<const ScoreCell> cells) {
 std::size_t ScoreSummary::home(ScoreKey key) const {
   constexpr std::uint64_t golden = 0x9e3779b97f4a7c15;
   const auto prefix = static_cast<std::uint64_t>(key >> ignored_bits_);
-  return (prefix ^ (prefix >> 32)) * golden >> (64 - std::countr_zero(2 * capacity));
+  return (prefix ^ (prefix >> 32)) * golden >> (64 - std::countr_zero(slots_.size()));
 }
 
 inline void ScoreSummary::insert(const ScoreCell& cell) {
-  for (std::size_t index = home(cell.lowest);; index = (index + 1) % (2 * capacity)) {
+  for (std::size_t index = home(cell.lowest);; index = (index + 1) & (slots_.size() - 1)) {
     ScoreCell& slot = slots_[index];
     if (slot.trials.total() == 0) {
       slot = cell;
-      if (++used_ > capacity) coarsen();
+      if (2 * ++used_ > slots_.size()) make_room();
       return;
     }
     if ((slot.lowest ^ cell.lowest) >> ignored_bits_ == 0) {
@@ -42,7 +43,7 @@ void ScoreSummary::add(std::span<const double> scores, bool targets) {
 }
 
 void ScoreSummary::merge(int ignored_bits, std::span<const ScoreCell> cells) {
-  if (ignored_bits > ignored_bits_) rebuild(ignored_bits, this->cells());
+  if (ignored_bits > ignored_bits_) rebuild(ignored_bits, slots_.size(), this->cells());
   for (const ScoreCell& cell : cells) insert(cell);
 }
 
@@ -56,7 +57,25 @@ std::vector<ScoreCell> ScoreSummary::cells() const {
   return used;
 }
 
-void ScoreSummary::coarsen() {
+void ScoreSummary::transfer(engine::Archive& archive) {
+  std::vector<ScoreCell> sorted = archive.loading() ? std::vector<ScoreCell>() : cells();
+  archive(least_, most_, capacity_, ignored_bits_, sorted);
+  if (!archive.loading()) return;
+  if (capacity_ < 4 || !std::has_single_bit(capacity_) || sorted.size() > capacity_ || ignored_bits_ < 0 ||
+      ignored_bits_ > 63)
+    throw Error("a summary of scores is damaged");
+  rebuild(ignored_bits_, std::bit_ceil(std::max<std::size_t>(2 * sorted.size(), 8)), sorted);
+}
+
+void ScoreSummary::make_room() {
+  if (used_ <= capacity_) {
+    const std::vector<ScoreCell> before = std::exchange(slots_, std::vector<ScoreCell>(2 * slots_.size()));
+    used_ = 0;
+    for (const ScoreCell& slot : before) {
+      if (slot.trials.total() > 0) insert(slot);
+    }
+    return;
+  }
   const std::vector<ScoreCell> sorted = cells();
   // There is one cell too many, so the two that differ in the fewest bits must join.
   int bits = 63;
@@ -64,13 +83,13 @@ void ScoreSummary::coarsen() {
     const auto difference = static_cast<std::uint64_t>(sorted[i - 1].lowest ^ sorted[i].lowest);
     bits = std::min(bits, static_cast<int>(std::bit_width(difference)));
   }
-  rebuild(bits, sorted);
+  rebuild(bits, slots_.size(), sorted);
 }
 
-void ScoreSummary::rebuild(int ignored_bits, std::span<const ScoreCell> cells) {
+void ScoreSummary::rebuild(int ignored_bits, std::size_t slots, std::span<const ScoreCell> cells) {
   ignored_bits_ = ignored_bits;
   used_ = 0;
-  std::ranges::fill(slots_, ScoreCell{});
+  slots_.assign(slots, ScoreCell{});
   for (const ScoreCell& cell : cells) insert(cell);
 }
 

@@ -7,6 +7,8 @@
 #include <span>
 #include <vector>
 
+#include <mixtide/engine/archive.hpp>
+
 namespace mixtide::algorithms {
 
 /// A score other than NaN as an integer of the same order. Both zeros have one key.
@@ -40,19 +42,20 @@ struct ScoreCell {
 TrialCounts count_trials(std::span<const ScoreCell> cells);
 
 /// A histogram that needs no range or scale: scores share a cell if their keys agree in all but the last
-/// bits, and as few bits are ignored as `capacity` cells allow. It therefore depends on the scores alone, not
-/// on their order or on how summaries were merged, and it is exact for up to `capacity` different scores.
+/// bits, and as few bits are ignored as its cells allow. It therefore depends on the scores alone, not on
+/// their order or on how summaries were merged, and it is exact for as many different scores as it has cells.
 class ScoreSummary {
  public:
+  /// The usual number of cells.
   static constexpr std::size_t capacity = 1 << 16;
-  static constexpr std::size_t cell_bytes = capacity * sizeof(ScoreCell);
-  /// At its peak.
-  static constexpr std::size_t bytes = 3 * cell_bytes;
+  /// At its peak. It begins small.
+  static constexpr std::size_t bytes_per_cell = 3 * sizeof(ScoreCell);
+  static constexpr std::size_t bytes = capacity * bytes_per_cell;
 
-  /// Takes the scores from `least` to `most`, and so no NaN.
+  /// Takes the scores from `least` to `most`, and so no NaN. `cells` is a power of two from 4 on.
   explicit ScoreSummary(double least = -std::numeric_limits<double>::infinity(),
-                        double most = std::numeric_limits<double>::infinity())
-      : least_(least), most_(most), slots_(2 * capacity) {}
+                        double most = std::numeric_limits<double>::infinity(), std::size_t cells = capacity)
+      : least_(least), most_(most), capacity_(cells), slots_(8) {}
 
   void add(std::span<const double> scores, bool targets);
   /// Adds what another summary holds.
@@ -62,18 +65,21 @@ class ScoreSummary {
   /// In ascending order.
   std::vector<ScoreCell> cells() const;
 
+  void transfer(engine::Archive& archive);
+
  private:
   std::size_t home(ScoreKey key) const;
   void insert(const ScoreCell& cell);
-  /// Ignores more bits until the cells fit.
-  void coarsen();
-  void rebuild(int ignored_bits, std::span<const ScoreCell> cells);
+  /// Enlarges the table, or else ignores more bits until the cells fit.
+  void make_room();
+  void rebuild(int ignored_bits, std::size_t slots, std::span<const ScoreCell> cells);
 
   double least_;
   double most_;
+  std::size_t capacity_;
   int ignored_bits_ = 0;
   std::size_t used_ = 0;
-  std::vector<ScoreCell> slots_;  ///< A hash table; a free slot has no trials.
+  std::vector<ScoreCell> slots_;  ///< A hash table, at most half full; a free slot has no trials.
 };
 
 /// The area under the ROC curve lies within `error` of `value`.
