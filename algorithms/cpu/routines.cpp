@@ -22,6 +22,7 @@
 
 #include "cpu/chunk-inl.hpp"
 #include "cpu/cluster-inl.hpp"
+#include "cpu/direct-inl.hpp"
 #include "cpu/exact-inl.hpp"
 #include "cpu/scores-inl.hpp"
 #include "cpu/moments-inl.hpp"
@@ -49,6 +50,7 @@ const Routines& table() {
       {normalise_dense<Doubles>, accumulate_dense<Doubles>},
       {load_chunk<Floats>, screen<Floats>},
       {distances<Doubles>, nearest<Doubles>, mahalanobis<Doubles>, add_rows, add_weighted},
+      {direct_squares<Doubles>, direct_moments, reciprocals},
       products<Floats>,
       products<Doubles>};
   return routines;

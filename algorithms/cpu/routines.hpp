@@ -140,6 +140,18 @@ struct ExactRoutines {
   void (*add_weighted)(const engine::Block& row, double weight, const double* mean, double* sums);
 };
 
+/// Float64 arithmetic on listed rows of a block, with lanes across columns, so that nothing needs packing.
+struct DirectRoutines {
+  /// out[k * stride + i] = sum (x - mean)^2 for the i-th listed row, each term times its entry of `scales`
+  /// unless that is null. It writes whole multiples of four rows.
+  void (*squares)(const engine::Block& block, std::span<const std::uint32_t> listed, const Matrix& means,
+                  const double* scales, double* out, std::size_t stride);
+  /// Adds the listed rows, each with its share, to one component's first moments and to any that follow them.
+  void (*moments)(const engine::Block& block, std::span<const std::uint32_t> listed, const double* shares,
+                  std::span<const double> mean, Moments moments, double* first);
+  void (*reciprocals)(std::span<const double> values, double* out);
+};
+
 /// Vectors of a whole number of 64-byte lines, aligned, one after another.
 struct LongVectors {
   const void* values = nullptr;
@@ -159,6 +171,7 @@ struct Routines {
   DenseRoutines dense;
   ClusterRoutines cluster;
   ExactRoutines exact;
+  DirectRoutines direct;
   Products single_products;
   Products double_products;
 };

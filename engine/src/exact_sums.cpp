@@ -69,6 +69,19 @@ ExactSums::ExactSums(std::size_t size) : scales_(size, scale_of(lowest_top_place
   for (auto& totals : totals_) totals.resize(size);
 }
 
+ExactSums ExactSums::of_terms(std::vector<double> terms) {
+  ExactSums sums;
+  sums.uncut_ = std::move(terms);
+  return sums;
+}
+
+void ExactSums::cut() {
+  if (uncut_.empty()) return;
+  const std::vector<double> terms = std::move(uncut_);
+  *this = ExactSums(terms.size());
+  add(0, terms);
+}
+
 int ExactSums::top_place(std::size_t index) const { return -exponent_of(scales_[index]) / digit_bits; }
 
 void ExactSums::raise(std::size_t index, int place) {
@@ -79,6 +92,7 @@ void ExactSums::raise(std::size_t index, int place) {
 }
 
 void ExactSums::add(std::size_t first, std::span<const double> terms) {
+  cut();
   while (!terms.empty()) {
     const std::size_t count = std::min(terms.size(), stripe - first % stripe);
     add_to_stripe(first, terms.first(count));
@@ -99,12 +113,14 @@ void ExactSums::add_to_stripe(std::size_t first, std::span<const double> terms) 
 }
 
 void ExactSums::add_digits(std::size_t index, int place, const std::array<std::int64_t, digits>& totals) {
+  cut();
   raise(index, place);
   const auto below = static_cast<std::size_t>(top_place(index) - place);
   for (std::size_t j = 0; j + below < digits; ++j) totals_[j + below][index] += totals[j];
 }
 
 void ExactSums::merge(const ExactSums& other) {
+  if (!other.uncut_.empty()) return add(0, other.uncut_);
   for (std::size_t i = 0; i < size(); ++i) {
     add_digits(i, other.top_place(i), {other.totals_[0][i], other.totals_[1][i], other.totals_[2][i]});
   }
@@ -112,6 +128,7 @@ void ExactSums::merge(const ExactSums& other) {
 
 void ExactSums::allreduce(Communicator& ranks) {
   if (ranks.size() == 1) return;
+  cut();
   std::vector<std::int64_t> places;
   for (std::size_t first = 0; first < size(); first += slice) {
     const std::size_t count = std::min(slice, size() - first);
@@ -123,13 +140,14 @@ void ExactSums::allreduce(Communicator& ranks) {
   for (auto& totals : totals_) ranks.sum(totals);
 }
 
-double ExactSums::operator[](std::size_t index) const {
+double ExactSums::rounded(std::size_t index) const {
   __int128_t total = 0;
   for (const auto& totals : totals_) total = total * (std::int64_t{1} << digit_bits) + totals[index];
   return static_cast<double>(total) * 0x1p-64 * scale_of(-top_place(index));
 }
 
 void ExactSums::transfer(Archive& archive) {
+  cut();
   archive(scales_, totals_[0], totals_[1], totals_[2]);
   if (!archive.loading()) return;
   if (std::ranges::any_of(totals_, [&](const auto& totals) { return totals.size() != size(); })) {

@@ -30,7 +30,9 @@ class ExactSums {
   static constexpr std::size_t bytes_per_sum = (digits + 1) * 8;
 
   explicit ExactSums(std::size_t size = 0);
-  std::size_t size() const { return scales_.size(); }
+  /// Sums of one finite term each, which are not cut into digits unless more is added, by one thread.
+  static ExactSums of_terms(std::vector<double> terms);
+  std::size_t size() const { return scales_.size() + uncut_.size(); }
 
   /// Adds terms[i] to sum `first + i`. Threads may share one object: it is locked in stripes.
   /// Throws Error for a term that is not finite or exceeds 2^1023.
@@ -48,11 +50,13 @@ class ExactSums {
   void allreduce(Communicator& ranks);
 
   /// Sum `index`, rounded to float64.
-  double operator[](std::size_t index) const;
+  double operator[](std::size_t index) const { return uncut_.empty() ? rounded(index) : uncut_[index]; }
 
   void transfer(Archive& archive);
 
  private:
+  double rounded(std::size_t index) const;
+  void cut();
   int top_place(std::size_t index) const;
   void raise(std::size_t index, int place);
   void add_to_stripe(std::size_t first, std::span<const double> terms);
@@ -60,6 +64,7 @@ class ExactSums {
   std::vector<double> scales_;  ///< 2^(-32 top_place) of each sum.
   std::array<std::vector<std::int64_t>, digits> totals_;
   std::unique_ptr<std::mutex[]> locks_;
+  std::vector<double> uncut_;  ///< In place of all the above.
 };
 
 }  // namespace mixtide::engine
