@@ -38,13 +38,16 @@ class RowResults {
     return workload.block_rows * (12 + 8 * workload.posteriors) + workload.components * sizeof(Ranked);
   }
 
-  explicit RowResults(std::size_t wanted) : wanted_(wanted) {}
+  RowResults(std::size_t wanted, std::size_t components)
+      : wanted_(wanted == every_posterior ? 0 : wanted),
+        unranked_(wanted == every_posterior ? components : 0) {}
 
   void begin(std::size_t rows) {
     assignments_.resize(rows);
     scores_.resize(rows);
     posteriors_.resize(rows * wanted_);
     components_.resize(rows * wanted_);
+    all_.assign(rows * unranked_, 0);
   }
 
   /// Calls normalise() for the chunk that begins at row `first`, and returns its result.
@@ -57,11 +60,15 @@ class RowResults {
         posterior = static_cast<float>(posterior * chunk.best_posterior(row));
       }
     }
+    for (std::size_t slot = 0; slot < unranked_; ++slot) {
+      double* column = &all_[first * unranked_ + chunk.components()[slot]];
+      chunk.for_each(slot, [&](std::size_t row, T posterior) { column[row * unranked_] = posterior; });
+    }
     return sum;
   }
 
   RowScores from(std::uint64_t first_row) const {
-    return {first_row, assignments_, scores_, posteriors_, components_};
+    return {first_row, assignments_, scores_, posteriors_, components_, all_};
   }
 
  private:
@@ -80,11 +87,13 @@ class RowResults {
   }
 
   std::size_t wanted_;
+  std::size_t unranked_;
   std::vector<std::int32_t> assignments_;
   std::vector<double> scores_;
   std::vector<float> posteriors_;
   std::vector<std::int32_t> components_;
   std::vector<Ranked> ranked_;
+  std::vector<double> all_;
 };
 
 /// Takes a block through a Scorer, which is Posteriors with a score(), and then through Sums. Those hand over
@@ -97,7 +106,7 @@ class MixtureWorker {
   explicit MixtureWorker(const Shared& mixture)
       : mixture_(mixture), chunk_(mixture.routines, mixture.packed) {
     if (mixture.layout.moments != Moments::none) moments_.emplace(mixture);
-    if (mixture.sink) results_.emplace(mixture.posteriors);
+    if (mixture.sink) results_.emplace(mixture.posteriors, mixture.layout.components);
   }
 
   static std::unique_ptr<engine::SumKernel> kernel(const Setting& setting, const GmmModel& model,

@@ -157,6 +157,7 @@ class GmmRecipe : public Recipe {
     check_amount("--tolerance", options_.tolerance);
     check_amount("--variance-floor", options_.variance_floor.value_or(0));
     check_amount("--regularization", options_.regularization);
+    if (options_.starved == Starved::farthest) throw UsageError("--starved farthest is for k-means");
     if (!options_.update.means && !options_.update.variances && !options_.update.weights) {
       throw UsageError("--update names nothing. Give some of means, variances and weights.");
     }

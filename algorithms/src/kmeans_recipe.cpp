@@ -1,5 +1,7 @@
 #include <mixtide/algorithms/trainer.hpp>
 
+#include <numeric>
+
 #include <mixtide/algorithms/cosine.hpp>
 
 #include "src/checks.hpp"
@@ -16,11 +18,21 @@ StartingCentres::Settings seeding_of(const KMeansOptions& options) {
   return {*method, options.components, options.relocate};
 }
 
+LloydSettings lloyd_of(const KMeansOptions& options, const ColumnSummary& columns) {
+  LloydSettings settings{options.iterations, options.tolerance, options.starved};
+  if (options.shift_tolerance) {
+    const double variances = std::accumulate(columns.variance.begin(), columns.variance.end(), 0.0);
+    settings.least_shift =
+        *options.shift_tolerance * variances / static_cast<double>(columns.variance.size());
+  }
+  return settings;
+}
+
 class KMeansTrainer : public Trainer {
  public:
-  KMeansTrainer(const KMeansOptions& options, engine::Random random)
+  KMeansTrainer(const KMeansOptions& options, const ColumnSummary& columns, engine::Random random)
       : seeding_(seeding_of(options), random.stream(0)),
-        lloyd_({options.iterations, options.tolerance, options.starved}, random.stream(1)),
+        lloyd_(lloyd_of(options, columns), random.stream(1)),
         seeds_(std::holds_alternative<KMeansInit>(options.init)),
         metric_(options.metric) {
     if (!seeds_) lloyd_.begin(std::get<Matrix>(options.init));
@@ -72,6 +84,9 @@ class KMeansRecipe : public Recipe {
       make_directions(std::get<Matrix>(options_.init), "the start");
     options_.components = settle_components(options_.components, given(), options_.restarts);
     check_amount("--tolerance", options_.tolerance);
+    check_amount("shift_tolerance", options_.shift_tolerance.value_or(0));
+    if (options_.batch_rows > 0 && (options_.starved == Starved::farthest || options_.shift_tolerance))
+      throw UsageError("--starved farthest and a shift tolerance need whole passes, so not --batch-rows");
   }
 
   std::vector<std::string> phases() const override {
@@ -91,8 +106,8 @@ class KMeansRecipe : public Recipe {
 
   engine::Needs needs(std::size_t columns) const override { return {seeding_of(options_).need(columns)}; }
 
-  std::unique_ptr<Trainer> start(std::size_t restart, const ColumnSummary& /*columns*/) const override {
-    return std::make_unique<KMeansTrainer>(options_, engine::Random(options_.seed).stream(restart));
+  std::unique_ptr<Trainer> start(std::size_t restart, const ColumnSummary& columns) const override {
+    return std::make_unique<KMeansTrainer>(options_, columns, engine::Random(options_.seed).stream(restart));
   }
   bool better(double score, double other) const override { return Lloyd::better(score, other); }
 

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cmath>
 #include <limits>
 
 #include <mixtide/engine/unit_rows.hpp>
@@ -10,9 +11,23 @@
 #include "src/last_phase.hpp"
 #include "src/matrices.hpp"
 #include "src/passes.hpp"
+#include "src/refills.hpp"
 #include "src/sampling.hpp"
 
 namespace mixtide::algorithms {
+namespace {
+
+/// A centre whose rows stay the same still moves by the rounding of their sum, which does not count here.
+double squared_move(std::span<const double> from, std::span<const double> to, double spread) {
+  double sum = 0;
+  for (std::size_t d = 0; d < from.size(); ++d) {
+    const double move = to[d] - from[d];
+    if (std::fabs(move) > 1e-14 * (std::fabs(to[d]) + spread)) sum += move * move;
+  }
+  return sum;
+}
+
+}  // namespace
 
 bool rows_cancel(std::span<const double> mean) { return squared_length(mean) < 1e-24; }
 
@@ -33,31 +48,41 @@ void Lloyd::iterate(const Workspace& work, std::optional<double> holdout) {
 
   std::vector<std::size_t> empty;
   double inertia = 0;
+  double shift = 0;
+  std::size_t moved = 0;
   {
     const engine::ExactSums sums =
         sum_pass(work, pass, [&] { return work.kernels.cluster_sums(centres_, layout.moments); });
     inertia = without_rounding(work.data, sums[SumLayout::score]);
+    const Refills refills = settings_.starved == Starved::farthest && inertia > 0
+                                ? Refills(work, centres_, sums, layout)
+                                : Refills();
+    const double spread = std::sqrt(inertia / work.data.weight());
     const bool cosine = engine::has_unit_rows(work.data.source());
     std::vector<double> mean(centres_.columns);
     for (std::size_t k = 0; k < centres_.rows; ++k) {
-      const double count = sums[layout.count(k)];
+      double count = sums[layout.count(k)];
+      for (std::size_t d = 0; d < centres_.columns; ++d) mean[d] = count > 0 ? sums[layout.first(k, d)] : 0;
+      refills.apply(k, centres_.row(k), count, mean);
       for (std::size_t d = 0; count > 0 && d < centres_.columns; ++d)
-        mean[d] = centres_(k, d) + sums[layout.first(k, d)] / count;
-      if (count == 0 || (cosine && rows_cancel(mean))) {
+        mean[d] = centres_(k, d) + mean[d] / count;
+      if (count <= 0 || (cosine && rows_cancel(mean))) {
         empty.push_back(k);
         continue;
       }
       if (cosine) engine::scale_to_unit_length(mean);
+      if (settings_.least_shift) shift += squared_move(centres_.row(k), mean, spread);
       set_row(centres_, k, mean);
     }
+    course_.reseeded += refills.size();
   }
 
-  const bool reseeds = !empty.empty() && inertia > 0 && settings_.starved == Starved::reseed;
-  const std::size_t moved =
-      reseeds ? reseed_empty(work, centres_, empty, random_.stream(course_.history.size())) : 0;
+  if (!empty.empty() && inertia > 0 && settings_.starved == Starved::reseed)
+    moved = reseed_empty(work, centres_, empty, random_.stream(course_.history.size()));
   // The least positive number lets an inertia of 0 converge.
   const double scale = std::max(number > 1 ? course_.history.back() : 0, std::numeric_limits<double>::min());
   course_.record(inertia, settings_.tolerance * scale, moved, clock.seconds());
+  if (settings_.least_shift && moved == 0 && shift <= *settings_.least_shift) course_.converged = true;
   work.context.note(fmt::format("{}: inertia {:.10g}{}{}", pass.label, inertia,
                                 holdout ? fmt::format(", hold-out {:.10g}", *holdout) : "",
                                 moved > 0 ? fmt::format(", empty clusters re-seeded: {}", moved) : ""));
@@ -89,7 +114,7 @@ engine::ExactSums Lloyd::measure(const Workspace& work, Moments moments) const {
   const SumLayout layout{centres_.rows, centres_.columns, moments};
   std::size_t used = 0;
   for (std::size_t k = 0; k < centres_.rows; ++k) used += sums[layout.count(k)] > 0 ? 1 : 0;
-  warn_of_reseeded_clusters(work.context, course_.reseeded);
+  if (settings_.starved == Starved::reseed) warn_of_reseeded_clusters(work.context, course_.reseeded);
   if (used < centres_.rows && without_rounding(work.data, sums[SumLayout::score]) == 0) {
     work.context.warn(
         fmt::format("the data has only {0} distinct row(s), so there are {0} distinct centre(s) "

@@ -23,6 +23,7 @@ struct LloydSettings {
   std::size_t iterations = 0;
   double tolerance = 0;
   Starved starved = Starved::reseed;
+  std::optional<double> least_shift = {};  ///< Stop once the squared moves of all centres are no more.
 };
 
 /// Collective. Moves the centres listed in `empty`, which ascends, to rows drawn as k-means++ would. Returns

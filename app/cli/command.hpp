@@ -40,6 +40,8 @@ std::unique_ptr<Command> make_score_command();
 std::unique_ptr<Command> make_run_command();
 std::unique_ptr<Command> make_evaluate_command();
 std::unique_ptr<Command> make_split_command();
+std::unique_ptr<Command> make_select_command();
+std::unique_ptr<Command> make_importance_command();
 std::unique_ptr<Command> make_info_command();
 std::unique_ptr<Command> make_convert_command();
 std::unique_ptr<Command> make_doctor_command();

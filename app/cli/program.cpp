@@ -60,6 +60,11 @@ constexpr std::array commands{
     CommandEntry{"split", "INPUT... --holdout F --train A.h5 --test B.h5",
                  "Write a training part and a hold-out",
                  "rows.h5 --holdout 0.5 --shuffle --train train.h5 --test test.h5", make_split_command},
+    CommandEntry{"select", "INPUT... -k 8,16,32 -o DIR", "Search for the best mixture",
+                 "data/train.csv -k 8,16,32 --covariance diag,full --criterion bic -o search",
+                 make_select_command},
+    CommandEntry{"importance", "MODEL INPUT... -o DIR", "Rank features by permutation importance",
+                 "ubm.h5 data/probe.csv --repeats 5 -o importance", make_importance_command},
     CommandEntry{"info", "FILE", "Describe a model, speakers or statistics", "ubm.h5", make_info_command},
     CommandEntry{"convert", "INPUT... -o OUT",
                  "Convert models, speakers or statistics to or from Bob's and Kaldi's files",
@@ -73,7 +78,7 @@ std::string overview() {
   std::string text =
       "Train k-means and Gaussian mixtures on data larger than memory, alone or under mpirun.\n\n"
       "Usage: mixtide COMMAND [OPTIONS]\n\n";
-  for (const CommandEntry& entry : commands) text += fmt::format("  {:<10}{}\n", entry.name, entry.summary);
+  for (const CommandEntry& entry : commands) text += fmt::format("  {:<12}{}\n", entry.name, entry.summary);
   return text +
          "\n'mixtide COMMAND --help' lists a command's options; 'mixtide --version' prints the version.\n\n"
          "Example:\n  mixtide mock data\n  mpirun -np 2 mixtide gmm data/train.csv -k 64 -o ubm.h5\n";

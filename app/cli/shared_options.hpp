@@ -67,8 +67,9 @@ void declare_training(Parser& parser, Options& options, std::filesystem::path& s
              });
   parser.count({"iterations", "N", "At most this many updates"}, options.iterations);
   parser.number({"tolerance", "T", tolerance_help + "; 0 runs all iterations"}, options.tolerance);
-  parser.choice({"starved", "", "What becomes of a component without rows"}, options.starved,
-                {{"reseed", Starved::reseed}, {"keep", Starved::keep}});
+  Choices<Starved> remedies{{"reseed", Starved::reseed}, {"keep", Starved::keep}};
+  if (std::is_same_v<Options, KMeansOptions>) remedies.emplace_back("farthest", Starved::farthest);
+  parser.choice({"starved", "", "What becomes of a component without rows"}, options.starved, remedies);
   parser.add({"no-relocate", "", "After seeding, do not move the least useful components to better places"},
              [&options](const std::string& flag, const std::string& text) {
                options.relocate = !parse_switch(flag, text);

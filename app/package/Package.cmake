@@ -5,6 +5,7 @@ list(APPEND public_headers
   algorithms/include/mixtide/frontend.hpp
   algorithms/include/mixtide/adaptation.hpp
   algorithms/include/mixtide/training.hpp
+  algorithms/model/include/mixtide/classifier.hpp
   algorithms/model/include/mixtide/model.hpp
   engine/include/mixtide/error.hpp
   engine/include/mixtide/limits.hpp

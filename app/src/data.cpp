@@ -25,6 +25,20 @@ io::BadSamples bad_samples(const Files& files, const RunOptions& run) {
   return run.dry_run ? io::BadSamples::skip_by_headers : io::BadSamples::skip;
 }
 
+engine::ArrayView view_of_values(const Array& array) {
+  engine::ArrayView view{.rows = array.rows, .columns = array.columns, .sample_rows = array.sample_rows};
+  if (const auto* fetcher = std::get_if<const Fetcher*>(&array.values);
+      fetcher != nullptr && *fetcher != nullptr) {
+    view.type = element_type((*fetcher)->type);
+    view.fetch = &(*fetcher)->read;
+    view.fetch_bytes = (*fetcher)->bytes;
+  } else {
+    view.data = std::visit([](const auto* values) -> const void* { return values; }, array.values);
+    if (std::holds_alternative<const float*>(array.values)) view.type = engine::ElementType::float32;
+  }
+  return view;
+}
+
 [[noreturn]] void refuse_row_weights() {
   throw UsageError(
       "row weights are for kmeans, gmm, predict and scan; this would ignore them, so leave them out");
@@ -83,11 +97,7 @@ void Data::open(engine::Context& context, const io::InputSpec& spec, bool accept
 }
 
 void Data::open(engine::Context& context, const Array& array) {
-  const engine::ArrayView view{
-      std::visit([](const auto* values) -> const void* { return values; }, array.values),
-      element_type(std::holds_alternative<const float*>(array.values) ? ValueType::float32
-                                                                      : ValueType::float64),
-      array.rows, array.columns};
+  const engine::ArrayView view = view_of_values(array);
   source_ =
       array.local ? engine::make_local_array_source(context.ranks(), view) : engine::make_array_source(view);
   name_ = "the array";

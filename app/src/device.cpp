@@ -37,13 +37,19 @@ std::unique_ptr<algorithms::Device> Devices::choose(engine::Context& context,
   return gpus != nullptr ? gpus->device(cache) : algorithms::make_cpu_device();
 }
 
-std::vector<GpuPlan> Devices::plans(engine::Communicator& ranks) const {
+std::vector<GpuPlan> Devices::holdings() const {
   std::vector<GpuPlan> plans;
+  if (!opened_ || !gpus_) return plans;
   for (const gpu::CardPlan& card : gpus_->plans()) {
     plans.push_back({card.card, card.capacity, {}});
     for (const auto& holding : card.holdings)
       if (holding.bytes > 0) plans.back().reservations.push_back({holding.name, holding.bytes});
   }
+  return plans;
+}
+
+std::vector<GpuPlan> Devices::plans(engine::Communicator& ranks) const {
+  std::vector<GpuPlan> plans = holdings();
   ranks.share(plans);
   return plans;
 }

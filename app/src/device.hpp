@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <memory>
 #include <mutex>
 #include <optional>
@@ -29,7 +30,9 @@ class Devices {
                                              const std::optional<algorithms::Workload>& workload, bool cache);
   /// Collective, once a GPU device is bound. What the first rank holds on each of its cards.
   std::vector<GpuPlan> plans(engine::Communicator& ranks) const;
-  /// Collective, likewise. The models of all ranks' cards.
+  /// What this rank holds on each of its cards; none unless a call has opened them.
+  std::vector<GpuPlan> holdings() const;
+  /// Collective, once a GPU device is bound. The models of all ranks' cards.
   std::set<std::string> card_models(engine::Communicator& ranks) const;
 
  private:
@@ -38,7 +41,7 @@ class Devices {
   DeviceChoice choice_;
   std::mutex mutex_;
   engine::Communicator ranks_;
-  bool opened_ = false;
+  std::atomic<bool> opened_ = false;
   std::unique_ptr<gpu::Gpus> gpus_;
 };
 

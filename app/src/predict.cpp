@@ -81,11 +81,21 @@ double score_rows(const algorithms::Workspace& work, const Model& model, std::si
                     : kernels.cluster_sums(centres(model), Moments::none));
 }
 
-double write_rows(const algorithms::Workspace& work, const Model& model, const io::PredictionSpec& spec) {
+/// Null if nobody listens.
+algorithms::RowSink listener_of(const PredictOptions& options) {
+  if (!options.on_rows) return nullptr;
+  return [&](const algorithms::RowScores& rows) {
+    options.on_rows({rows.first_row, rows.assignments, rows.scores});
+  };
+}
+
+double write_rows(const algorithms::Workspace& work, const Model& model, const io::PredictionSpec& spec,
+                  const algorithms::RowSink& listener) {
   double score = 0;
   io::write_predictions(work.context, work.data.source(), spec, [&](const io::PredictionSink& sink) {
     score = score_rows(work, model, spec.posteriors, [&](const algorithms::RowScores& rows) {
       sink({rows.first_row, rows.assignments, rows.scores, rows.posteriors, rows.posterior_components});
+      if (listener) listener(rows);
     });
   });
   return score;
@@ -121,7 +131,8 @@ Prediction Session::predict(const Model& model, const Input& input, const Predic
       [&](engine::Context& context) {
         const algorithms::Workspace work = call.workspace(context);
         warn_if_singular(context, model, name);
-        score = writes ? write_rows(work, scorer, spec) : score_rows(work, scorer, 0, nullptr);
+        const algorithms::RowSink listener = listener_of(options);
+        score = writes ? write_rows(work, scorer, spec, listener) : score_rows(work, scorer, 0, listener);
       },
       writes);
   Report report = call.run();

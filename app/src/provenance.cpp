@@ -13,6 +13,8 @@
 namespace mixtide::app {
 namespace {
 
+constexpr std::array starved_names{"reseed", "keep", "farthest"};
+
 struct StartName {
   std::string operator()(KMeansInit init) const {
     if (init == KMeansInit::plus_plus) return "kmeans++";
@@ -32,7 +34,7 @@ Provenance shared_provenance(const Options& options) {
                         {"init", std::visit(StartName(), options.init)},
                         {"iterations", fmt::to_string(options.iterations)},
                         {"tolerance", fmt::to_string(options.tolerance)},
-                        {"starved", options.starved == Starved::reseed ? "reseed" : "keep"},
+                        {"starved", starved_names.at(static_cast<std::size_t>(options.starved))},
                         {"restarts", fmt::to_string(options.restarts)},
                         {"seed", fmt::to_string(options.seed)}};
   if (options.patience > 0) provenance["patience"] = fmt::to_string(options.patience);
@@ -95,7 +97,11 @@ Covariance covariance_wanted(const GmmOptions& options) {
   return options.covariance.value_or(start != nullptr ? start->covariance : Covariance::diagonal);
 }
 
-Provenance provenance_of(const KMeansOptions& options) { return shared_provenance(options); }
+Provenance provenance_of(const KMeansOptions& options) {
+  Provenance provenance = shared_provenance(options);
+  if (options.shift_tolerance) provenance["shift_tolerance"] = fmt::to_string(*options.shift_tolerance);
+  return provenance;
+}
 
 Provenance provenance_of(const GmmOptions& options) {
   Provenance provenance = shared_provenance(options);

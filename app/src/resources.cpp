@@ -15,9 +15,15 @@ constexpr std::uint64_t later_pages = 16 * mib;
 /// MPI's buffers for reductions, and its shared-memory segments.
 constexpr std::uint64_t later_mpi_pages = 12 * mib;
 
+engine::Communicator ranks_of(const SessionOptions& options) {
+  if (options.alone) return {};
+  if (!options.communicator) return engine::Communicator::world();
+  return engine::Communicator(engine::mpi_group(*options.communicator));
+}
+
 }  // namespace
 
-Resources::Resources(const SessionOptions& options) : options_(options) {
+Resources::Resources(const SessionOptions& options) : options_(options), world_(ranks_of(options)) {
   world_.together([&] {
     if (options.threads > limits::threads) {
       throw UsageError(

@@ -37,7 +37,7 @@ class Resources {
  private:
   SessionOptions options_;
   std::mutex world_mutex_;
-  engine::Communicator world_ = engine::Communicator::world();
+  engine::Communicator world_;
   engine::HostShare share_;
   std::unique_ptr<engine::Runtime> runtime_;
   engine::Budget::Reservation process_;

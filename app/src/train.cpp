@@ -59,14 +59,14 @@ struct Scored {
 Metric metric_of(const KMeansOptions& options) { return options.metric; }
 Metric metric_of(const GmmOptions& /*options*/) { return Metric::euclidean; }
 
-app::ListUse for_training(app::ListUse use) {
-  use.takes_holdout = true;
+app::ListUse for_training(app::ListUse use, const View& view) {
+  use.takes_holdout = view.score_holdout;
   use.takes_weights = true;
   return use;
 }
 
 std::size_t checked_patience(std::size_t patience, const View& view) {
-  if (patience > 0 && view.holdout == 0)
+  if (patience > 0 && (view.holdout == 0 || !view.score_holdout))
     throw UsageError("--patience needs --holdout F, whose score it watches");
   if (patience > 0 && view.part == Part::holdout)
     throw UsageError("--patience watches the hold-out, but --part holdout trains on it");
@@ -99,7 +99,7 @@ class Training {
         call_(
             caller, input, run,
             [this](const app::Data& data, std::size_t rows) { return demand(data, rows); },
-            app::ModelFile::replaceable, for_training(use)) {
+            app::ModelFile::replaceable, for_training(use, app::view_of(input))) {
     call_.then("columns", [this](engine::Context& context) { begin(context); });
     for (std::size_t restart = 0; restart < recipe_->restarts(); ++restart) add_restart(restart);
     if (!run.output.empty()) call_.then("save", [this](engine::Context& context) { save(context); });

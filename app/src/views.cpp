@@ -63,9 +63,9 @@ class Narrower {
   }
 
   void hold_out(bool takes_both) {
-    const bool several = whole_.files != nullptr && catalog_.samples() > 1;
+    const bool several = has_samples() && catalog_.samples() > 1;
     const Unit unit = view_.holdout_by.value_or(several ? Unit::sample : Unit::row);
-    require_files(unit != Unit::row || view_.stratify);
+    require_unit(view_.stratify ? Unit::label : unit);
     make_room(2 * catalog_.samples());
     if (unit == Unit::label || view_.stratify) number_labels();
     const std::vector<Choice> held = choose_held(unit);
@@ -125,7 +125,7 @@ class Narrower {
 
   void subsample() {
     const Unit unit = view_.subsample_by.value_or(Unit::row);
-    require_files(unit != Unit::row);
+    require_unit(unit);
     const engine::Catalog& wider = parts_.used->catalog();
     const std::uint64_t total = unit == Unit::row ? wider.rows() : wider.samples();
     const bool by_count = view_.subsample_count > 0;
@@ -168,9 +168,12 @@ class Narrower {
                             whole_.name, name));
   }
 
-  void require_files(bool needed) const {
-    if (needed && whole_.files == nullptr)
-      throw UsageError("an array has no samples or labels; choose by row");
+  /// An array has samples only if it is cut into them.
+  bool has_samples() const { return whole_.files != nullptr || catalog_.samples() > catalog_.entries(); }
+
+  void require_unit(Unit unit) const {
+    if (unit == Unit::row || (unit == Unit::sample ? has_samples() : whole_.files != nullptr)) return;
+    throw UsageError("an array has no samples or labels; choose by row");
   }
 
   /// Refuses a large view before it is made. A small one is left to the plan, whose refusal knows all needs.

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include <mixtide/engine/block.hpp>
 #include <mixtide/engine/source.hpp>
 
 namespace mixtide::engine {
@@ -13,17 +14,20 @@ class ArrayReader : public Reader {
   ArrayReader(const ArrayView& array, ElementType wanted) : array_(array), wanted_(wanted) {}
 
   void read(std::size_t /*entry*/, Range rows, std::span<std::byte> out) override {
-    const std::uint64_t first = rows.first * array_.columns;
-    if (array_.type == wanted_) {
-      std::memcpy(out.data(), static_cast<const std::byte*>(array_.data) + first * element_bytes(wanted_),
-                  out.size());
-    } else {  // Another rank holds float64.
-      std::copy_n(static_cast<const float*>(array_.data) + first, rows.size() * array_.columns,
-                  reinterpret_cast<double*>(out.data()));
-    }
+    if (array_.type == wanted_) return copy(rows, out);
+    std::vector<float> narrow(rows.size() * array_.columns);  // Another rank holds float64.
+    copy(rows, std::as_writable_bytes(std::span(narrow)));
+    std::ranges::copy(narrow, reinterpret_cast<double*>(out.data()));
   }
 
  private:
+  void copy(Range rows, std::span<std::byte> out) const {
+    const std::size_t row_bytes = array_.columns * element_bytes(array_.type);
+    if (array_.fetch != nullptr) return (*array_.fetch)(rows.first, out.first(rows.size() * row_bytes));
+    std::memcpy(out.data(), static_cast<const std::byte*>(array_.data) + rows.first * row_bytes,
+                rows.size() * row_bytes);
+  }
+
   ArrayView array_;
   ElementType wanted_;
 };
@@ -41,8 +45,11 @@ class ArraySource : public Source {
     return catalog_.entries() > 1 ? fmt::format("the array of rank {}", entry) : "the array";
   }
   std::string key(std::uint64_t sample) const override { return std::to_string(sample); }
-  Needs needs() const override { return {}; }
-  bool worth_caching() const override { return false; }
+  Needs needs() const override {
+    const std::size_t narrow_rows = mine_.type != catalog_.type() ? default_block_rows(mine_.columns) : 0;
+    return {{"rows being fetched", mine_.fetch_bytes, narrow_rows * mine_.columns * sizeof(float)}};
+  }
+  bool worth_caching() const override { return mine_.fetch != nullptr; }
   std::optional<Range> local_rows() const override { return local_rows_; }
 
  private:
@@ -59,7 +66,11 @@ Catalog catalog_of(const std::vector<ArrayView>& arrays) {
   for (std::size_t rank = 0; rank < arrays.size(); ++rank) {
     const ArrayView& array = arrays[rank];
     if (array.rows == 0) continue;
-    if (array.data == nullptr || array.columns == 0) throw Error("an array has rows but no values");
+    if ((array.data == nullptr && array.fetch == nullptr) || array.columns == 0)
+      throw Error("an array has rows but no values");
+    if (array.sample_rows > 0 && array.rows % array.sample_rows != 0)
+      throw Error(
+          fmt::format("an array's {} rows are not whole samples of {}", array.rows, array.sample_rows));
     if (array.columns != arrays[model].columns) {
       throw Error(fmt::format("the array of rank {} has {} columns, but that of rank {} has {}", rank,
                               array.columns, model, arrays[model].columns));
@@ -67,7 +78,10 @@ Catalog catalog_of(const std::vector<ArrayView>& arrays) {
     type = std::max(type, array.type);
   }
   Catalog catalog(arrays[model].columns, type);
-  for (const ArrayView& array : arrays) catalog.add(array.rows);
+  for (const ArrayView& array : arrays) {
+    const bool cut = array.sample_rows > 0 && array.rows > 0;
+    catalog.add(cut ? array.sample_rows : array.rows, cut ? array.rows / array.sample_rows : 1);
+  }
   return catalog;
 }
 

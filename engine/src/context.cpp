@@ -3,6 +3,7 @@
 #include <oneapi/tbb/global_control.h>
 #include <oneapi/tbb/info.h>
 #include <oneapi/tbb/task_arena.h>
+#include <unistd.h>
 
 #include <optional>
 #include <string>
@@ -10,6 +11,11 @@
 #include <mixtide/limits.hpp>
 
 namespace mixtide::engine {
+namespace {
+
+std::atomic<pid_t> process_with_threads = 0;
+
+}  // namespace
 
 /// Two, because a thread with nothing to read would be woken for every batch and spin on a core that
 /// computes. No place is set aside for the caller of a pass, which talks to the other ranks meanwhile.
@@ -37,15 +43,26 @@ Runtime::Runtime(std::uint64_t memory, std::size_t threads) : budget_(memory), t
 
 Runtime::~Runtime() = default;
 
-void Runtime::in_arena(bool reads, const std::function<void()>& work) {
-  std::call_once(started_, [this] { arenas_ = std::make_unique<Arenas>(threads_); });
-  (reads ? arenas_->reading : arenas_->computing).execute(work);
+bool Runtime::has_threads() { return process_with_threads == 0 || process_with_threads == getpid(); }
+
+Runtime::Arenas& Runtime::arenas() {
+  if (!has_threads()) {
+    throw Error(
+        "this needs threads, which a process cannot have if it was forked after mixtide had started some. "
+        "Start a new process instead; in Python, with the 'spawn' or 'forkserver' method.");
+  }
+  std::call_once(started_, [this] {
+    process_with_threads = getpid();
+    arenas_ = std::make_unique<Arenas>(threads_);
+  });
+  return *arenas_;
 }
 
-void Runtime::in_background(std::function<void()> work) {
-  std::call_once(started_, [this] { arenas_ = std::make_unique<Arenas>(threads_); });
-  arenas_->computing.enqueue(std::move(work));
+void Runtime::in_arena(bool reads, const std::function<void()>& work) {
+  (reads ? arenas().reading : arenas().computing).execute(work);
 }
+
+void Runtime::in_background(std::function<void()> work) { arenas().computing.enqueue(std::move(work)); }
 
 void Context::check_cancelled() const {
   if (!cancelled()) return;

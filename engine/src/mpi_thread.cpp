@@ -66,7 +66,7 @@ MpiThread& MpiThread::instance() {
 MpiThread::MpiThread() : thread_([this] { serve(); }) {}
 
 MpiThread::~MpiThread() {
-  Watchdog::instance().set_patrol(nullptr);
+  if (heartbeat_) Watchdog::instance().set_patrol(nullptr);
   const std::lock_guard lock(mutex_);
   closing_ = true;
   wake_.notify_one();
@@ -86,11 +86,17 @@ void MpiThread::start_mpi() {
           "mixtide calls MPI from a thread of its own: start MPI with MPI_THREAD_SERIALIZED or above");
     }
   }
-  heartbeat_ = std::make_unique<Heartbeat>(outbox_);
-  Watchdog::instance().set_patrol([this] {
-    const std::lock_guard lock(mutex_);
-    patrol_due_ = true;
-    wake_.notify_one();
+}
+
+void MpiThread::start_heartbeat() {
+  run([this](MPI_Request*) {
+    if (heartbeat_) return;
+    heartbeat_ = std::make_unique<Heartbeat>(outbox_);
+    Watchdog::instance().set_patrol([this] {
+      const std::lock_guard lock(mutex_);
+      patrol_due_ = true;
+      wake_.notify_one();
+    });
   });
 }
 

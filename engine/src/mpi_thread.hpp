@@ -60,6 +60,9 @@ class MpiThread {
   static MpiThread& instance();
   ~MpiThread();
 
+  /// From then on, silent ranks are noticed. Collective over the whole job, the first time.
+  void start_heartbeat();
+
   /// Calls `start` on the MPI thread and waits for it, and for the request if it sets one. `meanwhile` is
   /// called between polls of that request.
   void run(const std::function<void(MPI_Request*)>& start, Wait wait = Wait::eager,

@@ -171,6 +171,26 @@ std::string mpi_library() {
   return text.substr(0, text.find_first_of(std::string(",\n\0", 3)));
 }
 
-std::unique_ptr<Transport> mpi_world() { return MpiTransport::split(MPI_COMM_WORLD, true); }
+std::unique_ptr<Transport> mpi_world() {
+  MpiThread::instance().start_heartbeat();
+  return MpiTransport::split(MPI_COMM_WORLD, true);
+}
+
+std::unique_ptr<Transport> mpi_group(int handle) {
+  int running = 0;
+  int ended = 0;
+  MPI_Initialized(&running);
+  MPI_Finalized(&ended);
+  if (running == 0 || ended != 0) {
+    throw UsageError(
+        "a communicator was given, but " + mpi_library() +
+        " is not running. Start MPI first, and use the same library that mixtide was built with.");
+  }
+  MPI_Comm comm = MPI_COMM_NULL;
+  MpiThread::instance().run([&](MPI_Request*) { comm = MPI_Comm_f2c(handle); });
+  if (comm == MPI_COMM_NULL || comm == MPI_Comm())
+    throw UsageError("the communicator is null or has been freed");
+  return MpiTransport::split(comm, true);
+}
 
 }  // namespace mixtide::engine

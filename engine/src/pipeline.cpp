@@ -71,7 +71,7 @@ Pipeline::~Pipeline() {
 }
 
 void Pipeline::start() {
-  if (data_.layout().blocks() > 1) {  // No threads for a problem of one block.
+  if (data_.layout().blocks() > 1 && Runtime::has_threads()) {  // No threads for a problem of one block.
     context_.job().runtime.in_arena(read_ahead_,
                                     [this] { flow_ = std::make_unique<Flow>(*this, data_.threads()); });
   }

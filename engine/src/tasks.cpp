@@ -19,6 +19,8 @@ class TaskQueue {
   TaskQueue(const Context& context, std::size_t threads, const TaskWork& work)
       : context_(context), work_(work), threads_(threads), resting_(threads) {
     std::iota(resting_.begin(), resting_.end(), 0);
+    // It throws, which launch() must not.
+    if (!Runtime::has_threads()) context.job().runtime.in_background([] {});
   }
   TaskQueue(const TaskQueue&) = delete;
   TaskQueue& operator=(const TaskQueue&) = delete;

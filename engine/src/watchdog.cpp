@@ -22,10 +22,12 @@ std::string format_duration(double seconds) {
 
 StallWatch::StallWatch(double seconds) : seconds_(seconds) {
   if (!(seconds >= 1)) throw UsageError("--stall-timeout must be at least 1s");
-  Watchdog::instance().arm(seconds_);
+  if (std::isfinite(seconds_)) Watchdog::instance().arm(seconds_);
 }
 
-StallWatch::~StallWatch() { Watchdog::instance().disarm(seconds_); }
+StallWatch::~StallWatch() {
+  if (std::isfinite(seconds_)) Watchdog::instance().disarm(seconds_);
+}
 
 Vigil::Vigil(std::function<std::string()> doing, double extra_seconds)
     : ticket_(Watchdog::instance().begin_vigil(std::move(doing), extra_seconds)) {}

@@ -14,7 +14,11 @@ namespace mixtide {
 enum class Precision { float32, float64 };
 
 /// What becomes of a component without rows.
-enum class Starved { reseed, keep };
+enum class Starved {
+  reseed,
+  keep,
+  farthest  ///< As in scikit-learn, an empty cluster takes the farthest row. For k-means without batches.
+};
 
 enum class KMeansInit {
   scalable,   ///< k-means||.
@@ -43,6 +47,9 @@ struct KMeansOptions {
   bool relocate = true;
   /// Unless 0: update after each batch of so many rows. An iteration is then one pass's worth of batches.
   std::uint64_t batch_rows = 0;
+  /// scikit-learn's rule, without batches: also stop once the squared moves of all centres add up to at most
+  /// this share of the columns' mean variance.
+  std::optional<double> shift_tolerance = {};
 };
 
 /// Which parameters EM changes.

@@ -3,8 +3,10 @@
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
+#include <functional>
 #include <memory>
 #include <optional>
+#include <span>
 #include <stop_token>
 #include <string>
 #include <string_view>
@@ -31,7 +33,7 @@ enum class OnError {
   skip  ///< Reads all rows once to find them, tells the observer of each, and goes on without them.
 };
 
-/// What a view takes or leaves whole. Labels come from CSV lists; an Array has only rows.
+/// What a view takes or leaves whole. Labels come from CSV lists.
 enum class Unit { row, sample, label };
 
 enum class Part { train, holdout };
@@ -48,6 +50,7 @@ struct View {
   double subsample_fraction = 0;
   std::optional<Unit> subsample_by = {};  ///< By default rows.
   std::uint64_t seed = 0;
+  bool score_holdout = true;  ///< If not, training reads only `part`.
 };
 
 /// Data files, folders of them, and lists of them, which every rank can read.
@@ -64,17 +67,30 @@ struct Files {
   bool by_key = false;
   /// A data file with one weight for each row, as the rows are before the view.
   std::filesystem::path row_weights = {};
+  /// A file with one label for each row or for each sample, likewise. By default a list's label column.
+  std::filesystem::path labels = {};
+};
+
+/// Values that the caller fetches on demand. Like those of files, they are cached if memory is left.
+struct Fetcher {
+  ValueType type = ValueType::float64;
+  /// Fills `out` with whole rows from `first_row` on. Several threads call it at once.
+  std::function<void(std::uint64_t first_row, std::span<std::byte> out)> read;
+  std::uint64_t bytes = 0;  ///< What that allocates, for the memory plan.
 };
 
 /// Dense, row-major values that the caller keeps alive and unchanged during the call.
 struct Array {
-  std::variant<const float*, const double*> values;
+  std::variant<const float*, const double*, const Fetcher*> values;
   std::uint64_t rows = 0;
   std::size_t columns = 0;
   /// False if every rank passes the same whole array; true if each passes its own rows, in rank order.
   bool local = false;
   View view = {};
   const double* weights = nullptr;  ///< Null, or one for each row.
+  std::uint64_t sample_rows = 0;    ///< Unless 0, the rows are samples of this length, as in a 3-D array.
+  const std::int32_t* labels = nullptr;  ///< Null, or for each row an index into `label_names`.
+  std::vector<std::string> label_names = {};
 };
 
 struct Input {
@@ -97,7 +113,11 @@ struct SessionOptions {
   std::uint64_t gpu_memory = 0;  ///< Bytes per rank on each of its cards; 0 for its share of what is free.
   /// Seconds, at least 1. If during a call a rank is silent, or hangs in a read or a block, for this long,
   /// the process prints which and exits with status 75: a thread that hangs cannot be made to throw.
+  /// With infinity it waits.
   double stall_timeout = 600;
+  bool alone = false;  ///< Use this process only, even under a launcher.
+  /// Otherwise, MPI_Comm_c2f() of the ranks to use; by default all. Silent ranks are noticed only by default.
+  std::optional<int> communicator = {};
 };
 
 /// Training on Files saves checkpoints beside its output, as OUTPUT.checkpoint: at these times and when it is
@@ -197,9 +217,18 @@ struct Trained {
   std::optional<std::size_t> best_iteration = {};
 };
 
+/// What a model makes of consecutive rows.
+struct PredictedRows {
+  std::uint64_t first_row = 0;
+  std::span<const std::int32_t> assignments;
+  std::span<const double> scores;  ///< Squared distances, or log-likelihoods.
+};
+
 struct PredictOptions {
   std::size_t posteriors = 0;          ///< How many of each row's best components to write.
   std::optional<Precision> precision;  ///< By default the one that the model was trained in.
+  /// Hears of each row once, on the rank that scored it: in any order, and from several threads at a time.
+  std::function<void(const PredictedRows&)> on_rows = {};
 };
 
 struct Prediction {

@@ -22,17 +22,18 @@ std::vector<Value> thinned_out(const std::vector<Value>& values) {
 
 }  // namespace
 
-Html convergence_card(std::span<const double> log_likelihoods) {
+Html convergence_card(std::span<const double> scores, bool inertias) {
   std::vector<Point> points;
-  for (std::size_t i = 0; i < log_likelihoods.size(); ++i) {
-    if (std::isfinite(log_likelihoods[i])) points.push_back({static_cast<double>(i), log_likelihoods[i]});
+  for (std::size_t i = 0; i < scores.size(); ++i) {
+    if (std::isfinite(scores[i])) points.push_back({static_cast<double>(i), scores[i]});
   }
   if (points.empty()) return {};
   const Point last = points.back();
   const auto [lowest, highest] = std::ranges::minmax(points, {}, &Point::y);
   const double margin = (highest.y - lowest.y) / 20;
   Chart chart(linear_axis("Iteration", 0, std::max(last.x, 1.0), {.round_ends = false, .whole = true}),
-              linear_axis("Mean log-likelihood per row", lowest.y - margin, highest.y + margin));
+              linear_axis(inertias ? "Inertia" : "Mean log-likelihood per row", lowest.y - margin,
+                          highest.y + margin));
   chart.line(thinned_out(points), Ink::blue);
   if (points.size() <= 40) {
     for (const Point& point : points) {
@@ -42,10 +43,11 @@ Html convergence_card(std::span<const double> log_likelihoods) {
   std::string remark = number(last.y, 6) + " at the start, which was not updated.";
   if (points.size() > 1) {
     remark = fmt::format("{} after {}; the last gained {}.", number(last.y, 6),
-                         count_of(log_likelihoods.size() - 1, "iteration"),
-                         number(last.y - points[points.size() - 2].y, 2));
+                         count_of(scores.size() - 1, "iteration"),
+                         number((inertias ? -1 : 1) * (last.y - points[points.size() - 2].y), 2));
   }
-  return card("Convergence", remark, chart.draw("Log-likelihood by iteration", 220));
+  return card("Convergence", remark,
+              chart.draw(inertias ? "Inertia by iteration" : "Log-likelihood by iteration", 220));
 }
 
 Html occupancy_card(std::span<const double> weights, std::uint64_t rows) {

@@ -60,7 +60,11 @@ struct RowScores {
   std::span<const double> scores;             ///< Squared distance, or log-likelihood.
   std::span<const float> posteriors = {};     ///< Rows x N, best first, if N were asked for.
   std::span<const std::int32_t> posterior_components = {};
+  std::span<const double> all_posteriors = {};  ///< Rows x K, in their place, for `every_posterior`.
 };
+
+/// Asks the CPU's mixture_scores() for all posteriors, unranked. They take as much memory as K ranked ones.
+inline constexpr std::size_t every_posterior = SIZE_MAX;
 
 /// Receives each block's results once, in any order and from several threads at a time.
 using RowSink = std::function<void(const RowScores&)>;

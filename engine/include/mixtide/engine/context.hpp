@@ -26,6 +26,9 @@ class Runtime {
 
   Budget& budget() { return budget_; }
   std::size_t threads() const { return threads_; }
+  /// False in a process that was forked after threads had started: oneTBB has none there, and would wait for
+  /// ever. Passes then run on the caller's thread, and the next two throw an Error.
+  static bool has_threads();
   /// Calls `work` inside an arena, so that flow graphs made there run on its threads. A blocking read
   /// occupies its thread, so work that `reads` gets one more than compute.
   void in_arena(bool reads, const std::function<void()>& work);
@@ -34,6 +37,8 @@ class Runtime {
 
  private:
   struct Arenas;
+  Arenas& arenas();
+
   Budget budget_;
   std::size_t threads_;
   std::once_flag started_;

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <span>
@@ -51,12 +52,16 @@ struct ArrayView {
   ElementType type = ElementType::float64;
   std::uint64_t rows = 0;
   std::size_t columns = 0;
+  std::uint64_t sample_rows = 0;  ///< Unless 0, it holds samples of this length.
+  /// In place of `data`: fills the bytes with whole rows from the given one on, and holds `fetch_bytes`.
+  const std::function<void(std::uint64_t, std::span<std::byte>)>* fetch = nullptr;
+  std::uint64_t fetch_bytes = 0;
 };
 
-/// One sample, which every rank holds whole.
+/// One entry, which every rank holds whole.
 std::unique_ptr<Source> make_array_source(const ArrayView& array);
 
-/// Collective. One sample per rank, which only that rank holds.
+/// Collective. One entry per rank, which only that rank holds.
 std::unique_ptr<Source> make_local_array_source(Communicator& ranks, const ArrayView& mine);
 
 }  // namespace mixtide::engine

@@ -53,4 +53,7 @@ std::string mpi_library();
 /// exit.
 std::unique_ptr<Transport> mpi_world();
 
+/// The ranks of the program's own communicator, by its MPI_Comm_c2f(). Collective over those alone.
+std::unique_ptr<Transport> mpi_group(int handle);
+
 }  // namespace mixtide::engine
