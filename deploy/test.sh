@@ -25,12 +25,14 @@ if [[ -n ${MIXTIDE_REFERENCE_DATA:-} ]]; then
 fi
 
 install_packages "${build_packages[@]}" libgtest-dev libgmock-dev libboost-context-dev \
-  time procps strace python3-numpy python3-h5py python3-pytest
+  time procps strace python3-numpy python3-h5py python3-pytest python3-dev
 ((EUID != 0)) || "$project/deploy/throwaway-cluster.sh" fetch
-# Bob's own code checks the files that we write for it. Its pins would bring in the whole of Bob.
-[[ -n ${MIXTIDE_NO_INSTALL:-} ]] || (
-  use_python "$project/bench/requirements.txt" "$project/tests/integration/requirements.txt" &&
-    pip install --quiet --no-deps bob.learn.em==3.3.1
-) || heading 'Could not install bob.learn.em, so the tests that need it will be skipped'
+if [[ -z ${MIXTIDE_NO_INSTALL:-} ]]; then
+  (use_python "$project"/{bench,tests/integration,tests/python}/requirements.txt)
+  # Bob's own code checks what we make for it. Its pins would bring in the whole of Bob.
+  "$project/build-python/bin/pip" install --quiet --no-deps bob.learn.em==3.3.1 ||
+    heading 'Could not install bob.learn.em, so the tests that need it will be skipped'
+  options=(-DMIXTIDE_PYTHON=ON "-DPython_EXECUTABLE=$project/build-python/bin/python" "${options[@]}")
+fi
 build "$project/build" all -DMIXTIDE_TESTS=ON "${options[@]}"
 run_tests "$project/build" "${selection[@]}"

@@ -35,6 +35,9 @@ add_subdirectory(io)
 add_subdirectory(app)
 add_subdirectory(integration)
 add_subdirectory(cluster)
+if(MIXTIDE_PYTHON)
+  add_subdirectory(python)
+endif()
 
 if(MIXTIDE_SANITIZE)
   # These take longer to optimise than their tests take to run.
