@@ -169,8 +169,9 @@ void RowWeights::check_all(engine::Context& context) const {
 void RowWeights::require_weight(const engine::Dataset& part, const std::string& part_name) const {
   const double greatest = part.weight_summary().greatest;
   if (greatest == 0) {
-    throw Error(fmt::format("{}: the weights of all {} rows of {} are 0. Give some of them a weight above 0.",
-                            name_, part.rows(), part_name));
+    throw Error(
+        fmt::format("{}: the weights of all {} rows of {} are zero. Give some of them a weight above 0.",
+                    name_, part.rows(), part_name));
   }
   if (greatest < engine::smallest_weight_scale) {
     throw Error(

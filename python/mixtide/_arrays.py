@@ -36,9 +36,12 @@ def is_sliceable(array: Any) -> bool:
     return hasattr(array, "tocsr") or (hasattr(array, "shape") and hasattr(array, "__getitem__"))
 
 
+def _types_of(array: Any) -> set[Any]:
+    return set(array.dtypes) if hasattr(array, "dtypes") else {getattr(array, "dtype", "")}
+
+
 def _is_single(array: Any) -> bool:
-    types = array.dtypes if hasattr(array, "dtypes") else [getattr(array, "dtype", "")]
-    return all(str(kind).lower().endswith(("float32", "f4", "float16", "f2")) for kind in types)
+    return all(str(kind).lower().endswith(("float32", "f4", "float16", "f2")) for kind in _types_of(array))
 
 
 class ArrayRows:
@@ -52,7 +55,7 @@ class ArrayRows:
             raise Error(f"the array has the shape {shape}; give rows x columns, or samples x rows x columns")
         if not -len(shape) <= feature_axis < len(shape) or (len(shape), feature_axis % len(shape)) == (3, 0):
             raise UsageError(f"feature_axis is {feature_axis}, but must be one of the array's last two axes")
-        if getattr(getattr(self.array, "dtype", None), "kind", "") == "c":
+        if any(getattr(kind, "kind", "") == "c" for kind in _types_of(self.array)):
             raise Error("Complex data not supported")
         self._feature_axis = feature_axis % len(shape)
         self._axis = 1 if self._feature_axis == 0 else 0  # The one that is sliced.
@@ -99,6 +102,8 @@ class ArrayRows:
             piece = np.ma.filled(piece.astype(self.dtype), np.nan)
         try:
             with np.errstate(over="ignore"):
+                if hasattr(piece, "iloc"):  # Columns of several types would become Python objects.
+                    piece = piece.to_numpy(self.dtype, na_value=np.nan)
                 values = np.moveaxis(np.asarray(piece), self._feature_axis, -1)
                 if values.dtype.kind == "c":
                     raise ValueError("Complex data not supported")

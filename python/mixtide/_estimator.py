@@ -45,6 +45,9 @@ def _is_table(X: Any, least_rows: int) -> bool:
 
 
 class Estimator(BaseEstimator):  # type: ignore[misc]
+    _name: ClassVar[str]  # In model files.
+    _saved: ClassVar[tuple[str, ...]] = ()  # Fitted numbers that the model itself does not hold.
+    _takes_sparse: ClassVar[bool] = True
     _parameter_constraints: ClassVar[dict[str, Any]]
 
     memory: Size
@@ -65,11 +68,11 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
             return X if isinstance(X, Dataset) else Dataset(X, memory=self.memory)
         least_rows = 0 if reset and self.comm is not None else least_rows
         table = X
-        if not _is_table(X, least_rows):
+        if not _is_table(X, least_rows) or (hasattr(X, "tocsr") and not self._takes_sparse):
             table = check_array(
                 X,
                 dtype=[np.float64, np.float32],
-                accept_sparse="csr",
+                accept_sparse=self._takes_sparse and "csr",
                 ensure_all_finite=False,
                 ensure_min_samples=least_rows,
                 estimator=self,
@@ -118,9 +121,6 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         record = {"version": STATE_VERSION, "class": self._name, "parameters": parameters, "fitted": fitted}
         return provenance | {"python": json.dumps(record)}
 
-    _name: ClassVar[str]
-    _saved: ClassVar[tuple[str, ...]] = ()  # Fitted numbers that the model itself does not hold.
-
     def _restore(self, record: dict[str, Any]) -> None:
         """From what `_attributes` stored."""
         self.set_params(**record["parameters"])
@@ -159,7 +159,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
+        tags.input_tags.sparse = self._takes_sparse
         return tags
 
 

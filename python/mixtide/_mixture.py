@@ -70,6 +70,7 @@ class GaussianMixture(DensityMixin, ModelEstimator):  # type: ignore[misc]
 
     _name = "GaussianMixture"
     _saved = ("converged_", "_rows", "_score")
+    _takes_sparse = False  # As in scikit-learn, whose checks insist. A Dataset of sparse rows works.
     _parameter_constraints = MIXING
 
     weights_: Floats

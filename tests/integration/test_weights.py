@@ -223,7 +223,7 @@ def test_a_bad_weight_is_named(weights, value, words):
         (np.ones(COUNT - 1), "has 8999 weights, but the data has 9000 rows"),
         (np.ones(COUNT + 1), "has 9001 weights"),
         (np.ones((COUNT, 2)), "has 2 columns"),
-        (np.zeros(COUNT), "are 0"),
+        (np.zeros(COUNT), "are zero"),
         (np.full(COUNT, 1e-80), "Multiply all weights"),
         (np.ones(0), "is empty"),
     ],

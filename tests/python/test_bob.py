@@ -43,8 +43,8 @@ def test_bob_scores_and_adapts_our_mixtures(bob, form):
     ours = mixtide.GaussianMixture(3, covariance_type=form, reg_covar=0, random_state=0).fit(rows)
     ubm = to_bob(ours)
     np.testing.assert_allclose(ubm.log_likelihood(rows), ours.score_samples(rows), rtol=1e-10)
-    speaker = bob.GMMMachine(3, trainer="map", ubm=ubm, max_fitting_steps=1).fit(rows[:50])
-    assert from_bob(speaker).score(rows[:50]) > ours.score(rows[:50])
+    speaker = bob.GMMMachine(3, trainer="map", ubm=to_bob(ours.fit(X)), max_fitting_steps=1).fit(X[:50])
+    assert from_bob(speaker).score(X[:50]) > ours.score(X[:50])
 
 
 def test_kmeans_goes_both_ways_and_other_things_are_refused(bob):

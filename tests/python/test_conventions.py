@@ -19,9 +19,11 @@ from support import blobs
 ESTIMATORS = [mixtide.KMeans(2), mixtide.MiniBatchKMeans(2), mixtide.GaussianMixture(2)]
 
 
-def expected_failures(_estimator):
+def expected_failures(estimator):
     """scikit-learn's own k-means fails these too. test_parity.py shows the equivalence from a given start."""
     reason = "the check shuffles the rows, and a random start depends on their order"
+    if isinstance(estimator, mixtide.GaussianMixture):
+        return {}
     return {f"check_sample_weight_equivalence_on_{kind}_data": reason for kind in ("dense", "sparse")}
 
 
