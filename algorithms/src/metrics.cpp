@@ -50,6 +50,10 @@ class ScoreMeasurement {
 
   void read(const Visit& visit) {
     const std::string label = ++readings_ == 1 ? "evaluate" : fmt::format("evaluate, reading {}", readings_);
+    if (source_.replay) {
+      source_.replay([&](const ScoreBatch& batch) { visit(0, batch); });
+      return;
+    }
     engine::run_tasks(
         context_, {label, "pieces", source_.batches, options_.threads},
         [&](std::size_t worker, std::uint64_t batch) { visit(worker, source_.read(worker, batch)); });
@@ -63,19 +67,7 @@ class ScoreMeasurement {
       summaries[worker].add(batch.non_targets, false);
       if (also) also(worker, batch);
     });
-    ScoreSummary& all = summaries.front();
-    for (; summaries.size() > 1; summaries.pop_back()) {
-      all.merge(summaries.back().ignored_bits(), summaries.back().cells());
-    }
-    const auto bits = static_cast<int>(ranks_.max(all.ignored_bits()));
-    const std::vector<ScoreCell> mine = all.cells();
-    for (int rank = 0; rank < ranks_.size() && ranks_.size() > 1; ++rank) {
-      std::vector<ScoreCell> theirs = mine;
-      theirs.resize(static_cast<std::size_t>(ranks_.max(rank == ranks_.rank() ? std::ssize(mine) : 0)));
-      ranks_.broadcast(std::as_writable_bytes(std::span(theirs)), rank);
-      if (rank != ranks_.rank()) all.merge(bits, theirs);
-    }
-    return ranks_.size() > 1 ? all.cells() : mine;
+    return cells_of_all(ranks_, std::move(summaries));
   }
 
   Metrics read_first() {
@@ -177,6 +169,21 @@ class ScoreMeasurement {
 };
 
 }  // namespace
+
+std::vector<ScoreCell> cells_of_all(engine::Communicator& ranks, std::vector<ScoreSummary> summaries) {
+  ScoreSummary& all = summaries.front();
+  for (; summaries.size() > 1; summaries.pop_back())
+    all.merge(summaries.back().ignored_bits(), summaries.back().cells());
+  const auto bits = static_cast<int>(ranks.max(all.ignored_bits()));
+  const std::vector<ScoreCell> mine = all.cells();
+  for (int rank = 0; rank < ranks.size() && ranks.size() > 1; ++rank) {
+    std::vector<ScoreCell> theirs = mine;
+    theirs.resize(static_cast<std::size_t>(ranks.max(rank == ranks.rank() ? std::ssize(mine) : 0)));
+    ranks.broadcast(std::as_writable_bytes(std::span(theirs)), rank);
+    if (rank != ranks.rank()) all.merge(bits, theirs);
+  }
+  return ranks.size() > 1 ? all.cells() : mine;
+}
 
 engine::Needs metrics_needs() {
   // The result's cells, and either a window with its cells or two summaries' cells on their way.

@@ -33,11 +33,14 @@ void RankingTally::Walk::pass(const ScoreCell& cell) {
   last_ = cell.highest;
 }
 
+bool RankingTally::rates_cross(const ScoreCell& cell, TrialCounts below) const {
+  const TrialCounts after = below + cell.trials;
+  return false_alarms(below) > misses(below) && false_alarms(after) < misses(after);
+}
+
 // Within a cell of one kind, a weighted error only rises or only falls, so its least is at an end.
 bool RankingTally::must_open(const ScoreCell& cell, TrialCounts below) const {
-  const TrialCounts after = below + cell.trials;
-  const bool rates_cross = false_alarms(below) > misses(below) && false_alarms(after) < misses(after);
-  return cell.mixed() || (rates_cross && cell.lowest != cell.highest);
+  return cell.mixed() || (rates_cross(cell, below) && cell.lowest != cell.highest);
 }
 
 void RankingTally::consider(const Cut& cut) {

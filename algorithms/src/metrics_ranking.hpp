@@ -29,6 +29,8 @@ class RankingTally {
     ScoreKey last_ = 0;
   };
 
+  /// Whether FAR exceeds FRR below the cell, and FRR exceeds FAR above it.
+  bool rates_cross(const ScoreCell& cell, TrialCounts below) const;
   /// Whether some measure depends on what is within the cell, so that it needs a Walk of its own.
   bool must_open(const ScoreCell& cell, TrialCounts below) const;
 

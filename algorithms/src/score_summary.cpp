@@ -1,7 +1,6 @@
 #include <mixtide/algorithms/score_summary.hpp>
 
 #include <algorithm>
-#include <utility>
 
 namespace mixtide::algorithms {
 
@@ -17,12 +16,12 @@ std::size_t ScoreSummary::home(ScoreKey key) const {
   return (prefix ^ (prefix >> 32)) * golden >> (64 - std::countr_zero(slots_.size()));
 }
 
-inline void ScoreSummary::insert(const ScoreCell& cell) {
+inline void ScoreSummary::place(const ScoreCell& cell) {
   for (std::size_t index = home(cell.lowest);; index = (index + 1) & (slots_.size() - 1)) {
     ScoreCell& slot = slots_[index];
     if (slot.trials.total() == 0) {
       slot = cell;
-      if (2 * ++used_ > slots_.size()) make_room();
+      ++used_;
       return;
     }
     if ((slot.lowest ^ cell.lowest) >> ignored_bits_ == 0) {
@@ -31,6 +30,11 @@ inline void ScoreSummary::insert(const ScoreCell& cell) {
       return;
     }
   }
+}
+
+inline void ScoreSummary::insert(const ScoreCell& cell) {
+  place(cell);
+  if (2 * used_ > slots_.size()) make_room();
 }
 
 void ScoreSummary::add(std::span<const double> scores, bool targets) {
@@ -43,16 +47,21 @@ void ScoreSummary::add(std::span<const double> scores, bool targets) {
 }
 
 void ScoreSummary::merge(int ignored_bits, std::span<const ScoreCell> cells) {
-  if (ignored_bits > ignored_bits_) rebuild(ignored_bits, slots_.size(), this->cells());
+  if (ignored_bits > ignored_bits_) rebuild(ignored_bits, slots_.size(), unsorted_cells());
   for (const ScoreCell& cell : cells) insert(cell);
 }
 
-std::vector<ScoreCell> ScoreSummary::cells() const {
+std::vector<ScoreCell> ScoreSummary::unsorted_cells() const {
   std::vector<ScoreCell> used;
   used.reserve(used_);
   for (const ScoreCell& slot : slots_) {
     if (slot.trials.total() > 0) used.push_back(slot);
   }
+  return used;
+}
+
+std::vector<ScoreCell> ScoreSummary::cells() const {
+  std::vector<ScoreCell> used = unsorted_cells();
   std::ranges::sort(used, {}, &ScoreCell::lowest);
   return used;
 }
@@ -68,29 +77,16 @@ void ScoreSummary::transfer(engine::Archive& archive) {
 }
 
 void ScoreSummary::make_room() {
-  if (used_ <= capacity_) {
-    const std::vector<ScoreCell> before = std::exchange(slots_, std::vector<ScoreCell>(2 * slots_.size()));
-    used_ = 0;
-    for (const ScoreCell& slot : before) {
-      if (slot.trials.total() > 0) insert(slot);
-    }
-    return;
-  }
-  const std::vector<ScoreCell> sorted = cells();
-  // There is one cell too many, so the two that differ in the fewest bits must join.
-  int bits = 63;
-  for (std::size_t i = 1; i < sorted.size(); ++i) {
-    const auto difference = static_cast<std::uint64_t>(sorted[i - 1].lowest ^ sorted[i].lowest);
-    bits = std::min(bits, static_cast<int>(std::bit_width(difference)));
-  }
-  rebuild(bits, slots_.size(), sorted);
+  if (used_ <= capacity_) rebuild(ignored_bits_, 2 * slots_.size(), unsorted_cells());
+  while (used_ > capacity_) rebuild(ignored_bits_ + 1, slots_.size(), unsorted_cells());
 }
 
 void ScoreSummary::rebuild(int ignored_bits, std::size_t slots, std::span<const ScoreCell> cells) {
   ignored_bits_ = ignored_bits;
   used_ = 0;
+  if (slots != slots_.size()) slots_ = std::vector<ScoreCell>();  // The old table goes first.
   slots_.assign(slots, ScoreCell{});
-  for (const ScoreCell& cell : cells) insert(cell);
+  for (const ScoreCell& cell : cells) place(cell);
 }
 
 AucEstimate estimate_auc(std::span<const ScoreCell> cells) {

@@ -50,6 +50,22 @@ struct AsText {
   std::string operator()(const std::vector<std::string>& list) const {
     return fmt::format("{}", fmt::join(list, ", "));
   }
+  std::string operator()(const Figures::Counts& list) const {
+    return fmt::format("{}", fmt::join(list, " "));
+  }
+  std::string operator()(const std::vector<Figures::Counts>& table) const {
+    std::size_t width = 1;
+    for (const Figures::Counts& row : table) {
+      for (const std::uint64_t count : row) width = std::max(width, std::to_string(count).size());
+    }
+    Figures::Lines rows;
+    for (const Figures::Counts& row : table) {
+      std::string& line = rows.lines.emplace_back();
+      for (const std::uint64_t count : row)
+        line += fmt::format("{:>{}}", count, width + (line.empty() ? 0 : 1));
+    }
+    return (*this)(rows);
+  }
   std::string operator()(const std::vector<Reservation>& reservations) const {
     std::string lines;
     std::uint64_t total = 0;

@@ -20,9 +20,10 @@ class Figures {
   struct Lines {
     std::vector<std::string> lines;
   };
+  using Counts = std::vector<std::uint64_t>;
   using Value = std::variant<bool, std::uint64_t, double, Bytes, std::string, std::vector<double>,
                              std::vector<std::string>, std::vector<Reservation>, Provenance, Lines,
-                             std::vector<GpuPlan>>;
+                             std::vector<GpuPlan>, Counts, std::vector<Counts>>;
 
   void add(std::string key, Value value) { items_.push_back({std::move(key), std::move(value), true}); }
   /// For scripts only.

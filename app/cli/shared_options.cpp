@@ -43,6 +43,12 @@ void declare_input_and_running(Parser& parser, Settings& settings, RowUse use) {
                  "all 1"},
                 files.row_weights);
   }
+  if (reads_rows) {
+    parser.path(
+        {"labels", "FILE", "One label for each row or sample of INPUT; FILE:NAME is a column or an array",
+         "a list's label column"},
+        files.labels);
+  }
   declare_on_error(parser, files.on_error);
   if (reads_rows) declare_view(parser, files.view);
   declare_running(parser, settings);

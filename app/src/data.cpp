@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 #include <cstdlib>
+#include <numeric>
 
 namespace mixtide::app {
 namespace {
@@ -48,6 +49,11 @@ engine::ArrayView view_of_values(const Array& array) {
 
 io::InputSpec input_spec(const Files& files, const RunOptions& run, const ListUse& use) {
   if (!files.row_weights.empty() && !use.takes_weights) refuse_row_weights();
+  if (!files.labels.empty() && !use.takes_labels && !uses_labels(files.view)) {
+    throw UsageError(
+        "--labels is for gmm --per-label, predict with a classifier, select, importance and --stratify; this "
+        "would ignore them, so leave them out");
+  }
   return {.paths = files.paths,
           .root = files.root,
           .extension = files.extension,
@@ -64,23 +70,78 @@ io::InputSpec input_spec(const Files& files, const RunOptions& run, const ListUs
 }
 
 Data::Data(engine::Context& context, const Input& input, const RunOptions& run, const ListUse& use) {
+  if (use.one_label != nullptr) {
+    borrow(*use.one_label);
+    return;
+  }
   check_view(view_of(input), use.takes_holdout);
-  if (const auto* files = std::get_if<Files>(&input.source)) {
+  const auto* files = std::get_if<Files>(&input.source);
+  if (files != nullptr) {
     open(context, input_spec(*files, run, use), use.accepts_audio);
     if (!files->row_weights.empty())
-      weights_.emplace(context, files->row_weights, catalog_cache(run), *files_);
+      weights_ = std::make_shared<RowWeights>(context, files->row_weights, catalog_cache(run), *files_);
   } else {
     const auto& array = std::get<Array>(input.source);
     open(context, array);
     if (context.ranks().sum(array.weights != nullptr ? 1 : 0) > 0) {
       if (!use.takes_weights) refuse_row_weights();
-      weights_.emplace(context, array.weights, array.rows, *source_);
+      weights_ = std::make_shared<RowWeights>(context, array.weights, array.rows, *source_);
     }
   }
   if (weights_ && narrows(view_of(input))) weights_->check_all(context);
+  if (use.takes_labels || (files != nullptr && !files->labels.empty())) open_labels(context, input, run);
+  const Labels* given = labels_ && !labels_->file().empty() ? labels_.get() : nullptr;
   context.ranks().together([&] {
-    parts_ = take_view(context, {whole(), files_, name_}, view_of(input), use.takes_holdout);
+    parts_ = take_view(context, {whole(), files_, name_, given}, view_of(input), use.takes_holdout);
   });
+}
+
+void Data::borrow(const OneLabel& one) {
+  lent_ = &one.rows;
+  files_ = one.data.files_;
+  name_ = one.data.name_;
+  weights_ = one.data.weights_;
+  parts_.provenance = one.data.parts_.provenance;
+  if (one.holdout != nullptr) parts_.holdout.emplace(*one.holdout, std::vector<std::size_t>());
+}
+
+void Data::open_labels(engine::Context& context, const Input& input, const RunOptions& run) {
+  const engine::Catalog& all = source_->catalog();
+  if (const auto* array = std::get_if<Array>(&input.source)) {
+    if (context.ranks().sum(array->labels != nullptr ? 1 : 0) > 0)
+      labels_ = std::make_unique<Labels>(context, *array, all, run);
+  } else if (const std::filesystem::path& name = std::get<Files>(input.source).labels; !name.empty()) {
+    labels_ = std::make_unique<Labels>(context, name, *files_, run);
+  } else {
+    for (std::uint64_t entry = 0; entry < all.entries() && !labels_; ++entry) {
+      const engine::Range samples = all.entry_samples(entry);
+      if (samples.size() > 0 && !files_->label(samples.first).empty())
+        labels_ = std::make_unique<Labels>(context, *files_, run);
+    }
+  }
+}
+
+void Data::read_labels(std::uint64_t first_row, std::span<std::int32_t> out, Part part) const {
+  std::vector<std::uint64_t> rows;
+  for (std::size_t done = 0; done < out.size(); done += rows.size()) {
+    rows.resize(std::min<std::size_t>(out.size() - done, 4096));
+    std::iota(rows.begin(), rows.end(), first_row + done);
+    pick_labels(rows, out.subspan(done, rows.size()), part);
+  }
+}
+
+void Data::pick_labels(std::span<std::uint64_t> rows, std::span<std::int32_t> out, Part part) const {
+  const std::optional<engine::View>& view =
+      part == Part::holdout && parts_.holdout ? parts_.holdout : parts_.used;
+  if (view) view->to_base(rows);
+  labels_->read(rows, out);
+}
+
+bool Data::includes(const std::filesystem::path& file) const {
+  if (lent_ != nullptr) return false;
+  std::error_code ignored;
+  return (files_ != nullptr && files_->includes(file)) || (weights_ && weights_->includes(file)) ||
+         (labels_ && std::filesystem::equivalent(labels_->file(), file, ignored));
 }
 
 void Data::open(engine::Context& context, const io::InputSpec& spec, bool accepts_audio) {
@@ -163,6 +224,7 @@ std::vector<std::filesystem::path> paths_of(const Input& input) {
   if (files == nullptr) return {};
   std::vector<std::filesystem::path> paths = files->paths;
   if (!files->row_weights.empty()) paths.push_back(files->row_weights);
+  if (!files->labels.empty()) paths.push_back(files->labels);
   return paths;
 }
 

@@ -83,6 +83,26 @@ io::GroupReport group_report(std::string name, const speaker::Measures& measures
   return group;
 }
 
+/// The file outlives it.
+algorithms::ScoreSource scores_in(const io::ScoredTrials& file, const std::filesystem::path& path,
+                                  std::size_t threads) {
+  struct alignas(64) WorkersPiece : io::ScoredTrials::Piece {};
+  const auto read = [&file, pieces = std::make_shared<std::vector<WorkersPiece>>(threads)](
+                        std::size_t worker, std::uint64_t index) {
+    WorkersPiece& piece = (*pieces)[worker];
+    file.read(index, piece);
+    return algorithms::ScoreBatch{piece.targets, piece.non_targets};
+  };
+  return {path.string(), file.pieces(), read};
+}
+
+void warn_of_flaws(engine::Context& context, const io::ScoredTrials& file, const std::filesystem::path& path,
+                   std::uint64_t failed) {
+  file.warn_of_retries(context);
+  if (failed > 0)
+    context.warn(fmt::format("{}: left out {} without a score", path.string(), counted(failed, "trial")));
+}
+
 class EvaluateCall {
  public:
   EvaluateCall(const Caller& caller, const std::vector<std::filesystem::path>& paths,
@@ -145,19 +165,9 @@ class EvaluateCall {
 
   void measure(engine::Context& context, std::size_t index) {
     const io::ScoredTrials& file = files_[index];
-    struct alignas(64) WorkersPiece : io::ScoredTrials::Piece {};
-    std::vector<WorkersPiece> pieces(options_.threads);
-    const auto read = [&](std::size_t worker, std::uint64_t piece) {
-      file.read(piece, pieces[worker]);
-      return algorithms::ScoreBatch{pieces[worker].targets, pieces[worker].non_targets};
-    };
-    const std::string name = paths_[index].string();
     const algorithms::Metrics metrics =
-        algorithms::measure_scores(context, {name, file.pieces(), read}, options_);
-    file.warn_of_retries(context);
-    if (metrics.failed > 0) {
-      context.warn(fmt::format("{}: left out {} without a score", name, counted(metrics.failed, "trial")));
-    }
+        algorithms::measure_scores(context, scores_in(file, paths_[index], options_.threads), options_);
+    warn_of_flaws(context, file, paths_[index], metrics.failed);
     call_.report().rows += metrics.trials.total() + metrics.failed;
 
     const speaker::Measures measures = measures_from(metrics, options_.weights);
@@ -237,6 +247,42 @@ Evaluation evaluate(Session& session, const std::filesystem::path& dev, const st
   app::require_measurable(evaluation.dev, dev);
   if (evaluation.eval) app::require_measurable(*evaluation.eval, eval);
   return evaluation;
+}
+
+Estimate estimate(Session& session, const std::filesystem::path& scores, const RunOptions& run) {
+  if (!run.output.empty()) throw UsageError("an evaluation writes no output file");
+  app::GraphCall call({app::Resources::of(session)}, run, {scores});
+  std::optional<io::ScoredTrials> file;
+  engine::Budget::Plan plan;
+  algorithms::EstimatedMetrics found;
+  const auto prepare = [&](engine::Context& context) {
+    file.emplace(context, scores);
+    const std::uint64_t pieces = std::max<std::uint64_t>(file->pieces(), 1);
+    engine::Needs needs = algorithms::estimate_needs(pieces, io::ScoredTrials::most_piece_trials);
+    needs.push_back({"text being parsed", 0, io::ScoredTrials::piece_memory});
+    needs.push_back(app::Resources::thread_need());
+    if (context.trace() != nullptr) needs.push_back({"trace", engine::Trace::bytes});
+    context.ranks().together([&] { plan = context.budget().plan(needs, context.job().runtime.threads()); });
+    call.report().samples = 1;
+    call.report().blocks = file->pieces();
+    call.report_plan(context, plan.threads);
+  };
+  const auto measure = [&](engine::Context& context) {
+    if (run.dry_run) return;
+    found = algorithms::estimate_scores(context, app::scores_in(*file, scores, plan.threads), plan.threads);
+    app::warn_of_flaws(context, *file, scores, found.failed);
+    call.report().rows = found.ranking.trials.total() + found.failed;
+  };
+  call.graph().add({"evaluate dev", measure, {call.graph().add({"plan", prepare})}});
+  Report report = call.run();
+  const algorithms::RankingEstimate& ranking = found.ranking;
+  if (!run.dry_run)
+    app::require_measurable({ranking.trials.targets, ranking.trials.non_targets, found.failed}, scores);
+  return {ranking.trials.targets, ranking.trials.non_targets,
+          found.failed,           ranking.auc,
+          ranking.auc_error,      ranking.eer,
+          ranking.eer_error,      found.cllr,
+          std::move(report)};
 }
 
 }  // namespace mixtide::speaker

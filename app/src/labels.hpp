@@ -34,7 +34,9 @@ class Labels {
   std::vector<std::int32_t> places_among(std::span<const std::string> others) const;
   /// For messages: where they come from.
   const std::string& origin() const { return origin_; }
-  /// Of the names and of all labels in their order.
+  /// Empty unless they come from a file of their own.
+  const std::filesystem::path& file() const { return file_; }
+  /// Of the names and of all labels in their order; 0 for an array.
   std::uint64_t hash() const { return hash_; }
   /// What it holds, and what reading takes.
   engine::Need need() const;
@@ -46,20 +48,27 @@ class Labels {
   void read(std::span<const std::uint64_t> rows, std::span<std::int32_t> out) const;
 
  private:
+  /// From an item on, so many more stored labels come before.
+  using Shift = std::pair<std::uint64_t, std::uint64_t>;
+
+  void gather_labels(engine::Context& context, std::uint64_t mine, const RunOptions& run);
   void sort_names();
   void keep_in_step(const io::Inputs& rows);
   void read_items(std::span<const std::uint64_t> items, std::span<std::int32_t> out) const;
 
   const engine::Catalog& catalog_;
   std::string origin_;
+  std::filesystem::path file_;
   std::vector<std::string> names_;
   std::uint64_t hash_ = 0;
   bool per_sample_ = false;
   const std::int32_t* array_ = nullptr;  ///< The caller's labels, in place of codes.
   std::unique_ptr<io::LabelCodes> codes_;
   std::vector<std::int32_t> label_of_code_;
-  /// From each of these items on, so many more stored labels come before.
-  std::vector<std::pair<std::uint64_t, std::uint64_t>> shifts_;
+  std::vector<Shift> shifts_{{0, 0}};
 };
+
+/// In quotation marks, and fit for a message.
+std::string quoted_label(const std::string& name);
 
 }  // namespace mixtide::app

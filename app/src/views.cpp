@@ -8,6 +8,7 @@
 #include <numeric>
 
 #include "graph_call.hpp"
+#include "labels.hpp"
 
 #include <mixtide/algorithms/column_runs.hpp>
 
@@ -144,20 +145,31 @@ class Narrower {
     parts_.provenance["subsample_by"] = unit_name(unit);
   }
 
+  std::string name_of_label(std::uint64_t sample) const {
+    return whole_.labels != nullptr ? whole_.labels->names()[whole_.labels->of_sample(sample)]
+                                    : whole_.files->label(sample);
+  }
+
   /// In alphabetical order, so that the order of a list does not decide which labels are held out.
   void number_labels() {
+    if (whole_.labels != nullptr && !whole_.labels->per_sample()) {
+      throw Error(fmt::format(
+          "{} needs one label for each sample, but {} has one for each row.{}",
+          view_.stratify ? "--stratify" : "--holdout-by label", whole_.labels->origin(),
+          view_.stratify ? " Leave it out: a hold-out by row takes its share of every 64 rows." : ""));
+    }
     std::map<std::string, std::uint32_t> numbers;
     for (std::uint64_t sample = 0; sample < catalog_.samples(); ++sample) {
-      if (numbers.try_emplace(whole_.files->label(sample)).first->first.empty()) {
+      if (numbers.try_emplace(name_of_label(sample)).first->first.empty()) {
         throw Error(
             fmt::format("{} needs a label for every sample, but {} has none. Give a CSV list with a "
                         "column named speaker, subject_id, reference_id or label, and fill every cell.",
                         view_.stratify ? "--stratify" : "--holdout-by label", whole_.source.key(sample)));
       }
     }
-    for (auto& label : numbers) label.second = labels_++;
+    for (auto& number : numbers) number.second = labels_++;
     for (std::uint64_t sample = 0; sample < catalog_.samples(); ++sample) {
-      label_of_.push_back(numbers.at(whole_.files->label(sample)));
+      label_of_.push_back(numbers.at(name_of_label(sample)));
       parts_.labels = engine::Random(parts_.labels).bits(label_of_.back());
     }
   }

@@ -9,6 +9,8 @@
 
 namespace mixtide::app {
 
+class Labels;
+
 /// What a View makes of some data.
 struct Parts {
   std::optional<engine::View> used = {};     ///< Nothing if it asks for the data as it is.
@@ -22,6 +24,7 @@ struct Whole {
   const engine::Source& source;
   const io::Inputs* files = nullptr;  ///< The source, if it is files.
   std::string name;
+  const Labels* labels = nullptr;  ///< In place of those of a list.
 };
 
 /// Throws UsageError for options that are out of range or at odds. `takes_both` says that the call has a use
@@ -29,6 +32,9 @@ struct Whole {
 void check_view(const View& view, bool takes_both);
 
 const View& view_of(const Input& input);
+
+/// Whether labels decide which rows it has.
+inline bool uses_labels(const View& view) { return view.stratify || view.holdout_by == Unit::label; }
 
 /// Whether it leaves anything out, or could.
 bool narrows(const View& view);

@@ -277,8 +277,8 @@ class FileInputs final : public Inputs {
       for (const Findings::Flaw& flaw : findings.flaws_of(number)) {
         if (next < flaw.samples.first) keep(whole, header, {next, flaw.samples.first});
         skip(context, whole, flaw.samples, flaw.reason);
-        gaps_.push_back(
-            {catalog_.rows(), array.rejected ? 0 : flaw.samples.size() * header.length, !array.rejected});
+        gaps_.push_back({catalog_.rows(), array.rejected ? 0 : flaw.samples.size() * header.length,
+                         !array.rejected, catalog_.samples(), flaw.samples.size()});
         next = flaw.samples.end;
       }
     }
@@ -358,11 +358,11 @@ class FileInputs final : public Inputs {
     const std::vector<SkippedRows> flawed = std::exchange(gaps_, {});
     auto gap = flawed.begin();
     const auto move_gaps = [&](std::uint64_t up_to) {
-      for (; gap != flawed.end() && gap->place <= up_to; ++gap)
-        gaps_.push_back({whole.rows(), gap->rows, gap->counted});
+      for (; gap != flawed.end() && gap->sample_place <= up_to; ++gap)
+        gaps_.push_back({whole.rows(), gap->rows, gap->counted, whole.samples(), gap->samples});
     };
     for (std::size_t number = 0; number < entries_.size(); ++number) {
-      move_gaps(catalog_.entry_rows(number).first);
+      move_gaps(catalog_.entry_samples(number).first);
       const Entry entry = entries_[number];
       const std::uint64_t samples = catalog_.entry_samples(number).size();
       if (entry.columns == columns || catalog_.entry_rows(number).size() == 0) {
@@ -371,10 +371,10 @@ class FileInputs final : public Inputs {
       } else {
         skip(context, entry, {entry.first_sample, entry.first_sample + samples},
              fmt::format("it has {} columns, but most samples have {}", entry.columns, columns));
-        gaps_.push_back({whole.rows(), catalog_.entry_rows(number).size()});
+        gaps_.push_back({whole.rows(), catalog_.entry_rows(number).size(), true, whole.samples(), samples});
       }
     }
-    move_gaps(catalog_.rows());
+    move_gaps(catalog_.samples());
     entries_.resize(whole.entries());
     catalog_ = std::move(whole);
   }

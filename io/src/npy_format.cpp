@@ -4,9 +4,11 @@
 #include <array>
 #include <bit>
 #include <charconv>
+#include <utility>
 #include <vector>
 
 #include "array_decoders.hpp"
+#include "text_arrays.hpp"
 
 namespace mixtide::io {
 namespace {
@@ -56,7 +58,8 @@ std::vector<std::uint64_t> parse_shape(std::string_view value) {
   }
 }
 
-DenseArray read_npy_header(const File& file, int feature_axis) {
+/// The dictionary, and where the values begin.
+std::pair<std::string, std::uint64_t> read_npy_dictionary(const File& file) {
   file.require_bytes(0, 12);
   std::array<std::uint8_t, 12> prefix{};
   file.read(0, std::as_writable_bytes(std::span(prefix)));
@@ -68,8 +71,11 @@ DenseArray read_npy_header(const File& file, int feature_axis) {
   std::uint64_t text_bytes = 0;
   for (std::size_t i = text_start; i > 8; --i) text_bytes = text_bytes << 8 | prefix[i - 1];
   file.require_bytes(text_start, text_bytes);
-  const std::string text = file.text(text_start, std::min(text_bytes, longest_npy_header));
+  return {file.text(text_start, std::min(text_bytes, longest_npy_header)), text_start + text_bytes};
+}
 
+DenseArray read_npy_header(const File& file, int feature_axis) {
+  const auto [text, start] = read_npy_dictionary(file);
   const Element element = parse_type(value_of(text, "descr"));
   const std::vector<std::uint64_t> shape = parse_shape(value_of(text, "shape"));
   const Axes axes(shape, feature_axis);
@@ -77,15 +83,55 @@ DenseArray read_npy_header(const File& file, int feature_axis) {
   if (!fortran_order.starts_with("True") && !fortran_order.starts_with("False")) refuse_header();
   constexpr std::array<std::uint64_t, 3> backwards{2, 1, 0};
   const Axes::Figures order = std::span(backwards).last(fortran_order.starts_with("True") ? shape.size() : 0);
-  const DenseArray array(file, axes.header(element), text_start + text_bytes,
-                         axes.strides(axes.extent(shape), order));
+  const DenseArray array(file, axes.header(element), start, axes.strides(axes.extent(shape), order));
   if (file.text(array.start + array.header.rows() * array.header.row_bytes(), magic.size()) == magic) {
     throw Error("it holds several arrays, one after another; save each to a file of its own");
   }
   return array;
 }
 
+/// From four bytes a letter, up to the first that is 0.
+void decode_npy_letters(std::string_view stored, bool big_endian, std::string& text) {
+  text.clear();
+  for (; !stored.empty(); stored.remove_prefix(4)) {
+    std::uint32_t letter = 0;
+    for (std::size_t i = 0; i < 4; ++i)
+      letter = letter << 8 | static_cast<std::uint8_t>(stored[big_endian ? i : 3 - i]);
+    if (letter == 0) return;
+    const int more = letter < 0x80 ? 0 : letter < 0x800 ? 1 : letter < 0x10000 ? 2 : 3;
+    text += static_cast<char>((more > 0 ? 0xff80 >> more : 0) | letter >> (6 * more));
+    for (int i = more - 1; i >= 0; --i) text += static_cast<char>(0x80 | (letter >> (6 * i) & 0x3f));
+  }
+}
+
 }  // namespace
+
+bool read_npy_texts(const File& file, const TextVisitor& visit) {
+  const auto [text, start] = read_npy_dictionary(file);
+  const std::string_view type = value_of(text, "descr").substr(1);
+  if (type.starts_with("|O")) throw Error("it holds Python objects; save labels.astype(str) instead");
+  if (type.size() < 3 || (type[1] != 'U' && type[1] != 'S')) return false;
+  std::size_t length = 0;
+  std::from_chars(&type[2], type.end(), length);
+  if (length == 0 || length > 1 << 14) throw Error(fmt::format("its strings have {} letters each", length));
+  if (type[1] == 'U') length *= 4;
+  std::vector<std::uint64_t> shape = parse_shape(value_of(text, "shape"));
+  std::erase(shape, 1);
+  if (shape.size() > 1) throw Error("it holds a table of strings, but must hold a list of them");
+  const std::uint64_t count = shape.empty() ? 1 : shape[0];
+  file.require_bytes(start, std::min(count, file.size()) * length);
+  const std::uint64_t step = (1 << 18) / length;
+  std::string decoded;
+  for (std::uint64_t first = 0; first < count; first += step) {
+    const std::string piece = file.text(start + first * length, std::min(step, count - first) * length);
+    for (std::size_t at = 0; at + length <= piece.size(); at += length) {
+      const std::string_view stored(&piece[at], length);
+      if (type[1] == 'U') decode_npy_letters(stored, type[0] == '>', decoded);
+      visit(type[1] == 'U' ? std::string_view(decoded) : stored.substr(0, stored.find('\0')));
+    }
+  }
+  return true;
+}
 
 extern const Format npy_format = {
     .name = "npy",

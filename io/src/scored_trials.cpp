@@ -38,6 +38,7 @@ auto count_lines_until(const File& file, std::uint64_t offset, std::uint64_t lin
 
 }  // namespace
 
+const std::size_t ScoredTrials::most_piece_trials = most_trials_in_piece;
 const std::size_t ScoredTrials::piece_memory =
     2 * (trial_piece_bytes + Lines::longest) + 2 * most_trials_in_piece * sizeof(double);
 

@@ -3,6 +3,8 @@
 #include <mixtide/convert.hpp>
 #include <mixtide/model_forms.hpp>
 
+#include "../../src/classifiers.hpp"
+#include "../class_figures.hpp"
 #include "../command.hpp"
 
 namespace mixtide::cli {
@@ -32,6 +34,8 @@ class InfoCommand : public Command {
   }
 
   Figures run(Session& session, Settings& settings) override {
+    if (app::holds_classifier(session, settings.run.model_file))
+      return describe_classifier(session, settings.run.model_file);
     const Contents contents = read_contents(session, settings.run.model_file);
     const bool is_model = contents.kind == "gmm" || contents.kind == "kmeans";
     Figures figures;
@@ -46,6 +50,19 @@ class InfoCommand : public Command {
   }
 
  private:
+  static Figures describe_classifier(Session& session, const std::filesystem::path& file) {
+    const Classifier model = load_classifier(session, file);
+    Figures figures;
+    figures.add("file", file.string());
+    figures.add("kind", std::string("classifier"));
+    add_classifier(figures, model);
+    figures.add("columns", model.mixtures.front().means.columns);
+    figures.add("covariance", forms::name_of(model.mixtures.front().covariance));
+    if (!model.rows.empty()) add_by_label(figures, "label_rows", model.rows);
+    figures.add("provenance", model.provenance);
+    return figures;
+  }
+
   static void add_model(Figures& figures, const Model& model) {
     std::visit(
         [&](const auto& kind) {

@@ -54,4 +54,20 @@ Evaluation evaluate(Session& session, const std::filesystem::path& dev,
                     const std::filesystem::path& eval = {}, const EvaluateOptions& options = {},
                     const RunOptions& run = {});
 
+/// What one reading of a score file tells.
+struct Estimate {
+  std::uint64_t targets = 0;
+  std::uint64_t non_targets = 0;
+  std::uint64_t failed = 0;
+  double auc = 0;
+  double auc_error = 0;  ///< The exact value is no further away.
+  double eer = 0;
+  double eer_error = 0;
+  double cllr = 0;  ///< Exact.
+  Report report;
+};
+
+/// Reads the file once, however large it is.
+Estimate estimate(Session& session, const std::filesystem::path& scores, const RunOptions& run = {});
+
 }  // namespace mixtide::speaker

@@ -24,14 +24,15 @@ struct TallyDetail {
 class ClassTally {
  public:
   static constexpr std::size_t most_confused_classes = 1024;
-  /// At its peak.
-  static std::uint64_t bytes(std::size_t classes, const TallyDetail& detail);
+  /// At its peak, for up to `most_rows`. allreduce() takes three times as much.
+  static std::uint64_t bytes(std::size_t classes, const TallyDetail& detail,
+                             std::uint64_t most_rows = UINT64_MAX);
 
   ClassTally() = default;
   explicit ClassTally(std::size_t classes, const TallyDetail& detail = {});
 
   /// `joint` is rows x classes: log prior plus log-likelihood, give or take a constant for each row. Rows
-  /// with a negative label are left out. They are ranked by their log-odds, which do not saturate.
+  /// with a negative label are left out. They are ranked by probability, in a form that does not saturate.
   void add(std::span<const std::int32_t> labels, std::span<const double> joint);
   /// Any model's scores, without NaN: rows x classes, or for two classes one a row that predicts the second
   /// above `threshold`. They are ranked as they are.
@@ -51,7 +52,7 @@ class ClassTally {
 
  private:
   void count(std::int32_t label, std::size_t predicted, double loss);
-  /// Gives each Ranking its column of `scores`, whose last columns those are.
+  /// Gives each Ranking its column of `scores`; a single one gets the last.
   void rank(std::span<const std::int32_t> labels, std::span<const double> scores);
 
   std::size_t classes_ = 0;

@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include <mixtide/algorithms/score_summary.hpp>
+#include <mixtide/algorithms/ranking.hpp>
 #include <mixtide/engine/context.hpp>
 
 /// Exact measures of a detector, for any number of scores. A trial is accepted at or above the threshold.
@@ -25,6 +25,8 @@ struct ScoreSource {
   std::uint64_t batches = 0;
   /// Called side by side. A batch lasts until the same worker reads again.
   std::function<ScoreBatch(std::size_t worker, std::uint64_t batch)> read;
+  /// In place of those two, for one rank: gives all scores in turn.
+  std::function<void(const std::function<void(const ScoreBatch&)>&)> replay = {};
 };
 
 /// They add up to 1.
@@ -58,11 +60,26 @@ struct Metrics {
   std::vector<ScoreCell> cells;  ///< The summary of all scores.
 };
 
+/// Collective. The cells of all ranks' summaries together.
+std::vector<ScoreCell> cells_of_all(engine::Communicator& ranks, std::vector<ScoreSummary> summaries);
+
 /// What measure_scores() holds besides its room, at 8 bytes a score.
 engine::Needs metrics_needs();
 
 /// Collective. The result depends on the batches alone.
 Metrics measure_scores(engine::Context& context, const ScoreSource& source, const MetricsOptions& options);
+
+struct EstimatedMetrics {
+  RankingEstimate ranking;
+  std::uint64_t failed = 0;
+  double cllr = 0;
+};
+
+/// What estimate_scores() holds, if a batch has at most `batch_scores`.
+engine::Needs estimate_needs(std::uint64_t batches, std::uint64_t batch_scores);
+
+/// Collective. Reads each batch once. The result depends on the batches and their order alone.
+EstimatedMetrics estimate_scores(engine::Context& context, const ScoreSource& source, std::size_t threads);
 
 /// The trials below some thresholds, from none to all: so many that straight lines between them trace the DET
 /// curve into both tails.

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <limits>
 #include <span>
 #include <vector>
 
@@ -15,29 +16,34 @@ namespace mixtide::algorithms {
 /// Rajagopalan and Lindsay, 1998). Unlike a ScoreSummary it suits any scores, but depends on their order.
 class RankSketch {
  public:
-  static constexpr std::size_t most_levels = 12;
+  /// At its peak.
+  static std::uint64_t bytes(std::size_t width, std::uint64_t most_scores);
 
   RankSketch() = default;
-  /// `width` is even: how many scores fill a level.
+  /// `width` is even: how many scores fill a level. Without one, it keeps nothing.
   explicit RankSketch(std::size_t width) : width_(width) {}
 
+  /// Leaves out NaN.
   void add(std::span<const double> scores);
   void merge(const RankSketch& other);
 
+  std::size_t width() const { return width_; }
   /// Below any threshold, it has the true number of scores within this.
-  std::uint64_t slack() const;
-  /// Level i is sorted, and each of its scores counts 2^i times.
-  std::vector<std::vector<ScoreKey>> sorted_levels() const;
+  std::uint64_t slack() const { return over_ > under_ ? over_ : under_; }
+  /// Each score of level i counts 2^i times. All levels but the first are sorted.
+  const std::vector<std::vector<ScoreKey>>& levels() const { return levels_; }
 
-  void transfer(engine::Archive& archive) { archive(width_, levels_, halvings_); }
+  void transfer(engine::Archive& archive) { archive(width_, levels_, over_, under_); }
 
  private:
+  void add_key(ScoreKey key);
   void add_sorted(std::size_t level, std::span<const ScoreKey> keys);
   void halve(std::size_t level);
 
   std::size_t width_ = 0;
-  std::vector<std::vector<ScoreKey>> levels_;  ///< All but the first are sorted.
-  std::vector<std::uint64_t> halvings_;        ///< Of each level, in pairs: by their odd and even places.
+  std::vector<std::vector<ScoreKey>> levels_;
+  std::uint64_t over_ = 0;  ///< By how much it may count too many.
+  std::uint64_t under_ = 0;
 };
 
 struct RankingDetail {
@@ -55,26 +61,30 @@ struct RankingEstimate {
   double eer_error = 0;
 };
 
-/// AUC and EER in one pass. They come from a ScoreSummary, and so depend on the scores alone, unless that
-/// leaves the AUC in doubt by more than `tolerance` and the sketches do better.
+/// The finest detail in use: it bounds the AUC of 10^8 scores of any kind within 1e-4.
+inline constexpr RankingDetail fine_ranking{1 << 17, 1 << 17};
+
+/// Each measure comes from the cells, and so depends on the scores alone, unless those leave it in doubt (the
+/// AUC by over 1e-4, the EER by over 2e-4) and the sketches do better.
+RankingEstimate estimate_ranking(std::span<const ScoreCell> cells, const RankSketch& targets,
+                                 const RankSketch& non_targets);
+
+/// Gathers what estimate_ranking() needs.
 class Ranking {
  public:
-  static constexpr double tolerance = 1e-4;
-  /// At its peak, for up to `most_scores`.
-  static std::uint64_t bytes(const RankingDetail& detail, std::uint64_t most_scores = UINT64_MAX);
+  explicit Ranking(const RankingDetail& detail = {})
+      : summary_(-infinity, infinity, detail.cells), targets_(detail.sketch), non_targets_(detail.sketch) {}
 
-  explicit Ranking(const RankingDetail& detail = {});
-
-  /// No score is NaN.
   void add(std::span<const double> scores, bool targets);
   void merge(const Ranking& other);
-  RankingEstimate estimate() const;
+  RankingEstimate estimate() const { return estimate_ranking(summary_.cells(), targets_, non_targets_); }
 
-  void transfer(engine::Archive& archive) { archive(summary_, sketched_, targets_, non_targets_); }
+  void transfer(engine::Archive& archive) { archive(summary_, targets_, non_targets_); }
 
  private:
+  static constexpr double infinity = std::numeric_limits<double>::infinity();
+
   ScoreSummary summary_;
-  bool sketched_;
   RankSketch targets_;
   RankSketch non_targets_;
 };

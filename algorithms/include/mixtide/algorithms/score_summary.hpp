@@ -69,7 +69,9 @@ class ScoreSummary {
 
  private:
   std::size_t home(ScoreKey key) const;
+  void place(const ScoreCell& cell);
   void insert(const ScoreCell& cell);
+  std::vector<ScoreCell> unsorted_cells() const;
   /// Enlarges the table, or else ignores more bits until the cells fit.
   void make_room();
   void rebuild(int ignored_bits, std::size_t slots, std::span<const ScoreCell> cells);

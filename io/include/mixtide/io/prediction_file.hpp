@@ -5,6 +5,7 @@
 #include <filesystem>
 #include <functional>
 #include <span>
+#include <string>
 
 #include <mixtide/engine/context.hpp>
 #include <mixtide/engine/source.hpp>
@@ -19,7 +20,8 @@ enum class ScoreKind { log_likelihood, squared_distance };
 struct PredictionSpec {
   std::filesystem::path path;
   ScoreKind score = ScoreKind::log_likelihood;
-  std::size_t posteriors = 0;  ///< For each row; 0 for none.
+  std::size_t posteriors = 0;               ///< For each row; 0 for none.
+  std::span<const std::string> names = {};  ///< Of a classifier's labels.
 };
 
 /// The results for consecutive rows.
@@ -29,6 +31,7 @@ struct PredictedRows {
   std::span<const double> scores;
   std::span<const float> posteriors = {};  ///< Rows x PredictionSpec::posteriors.
   std::span<const std::int32_t> posterior_components = {};
+  std::span<const double> probabilities = {};  ///< Rows x PredictionSpec::names.
 };
 
 /// Takes each row once, on any one rank, in any order and from several threads at a time.

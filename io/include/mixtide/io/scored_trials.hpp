@@ -23,6 +23,7 @@ class ScoredTrials {
   };
   /// The most that a Piece holds.
   static const std::size_t piece_memory;
+  static const std::size_t most_piece_trials;
 
   /// Collective. Reads only the opening lines.
   ScoredTrials(engine::Context& context, const std::filesystem::path& path);
