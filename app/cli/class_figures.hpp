@@ -8,6 +8,11 @@
 
 namespace mixtide::cli {
 
+/// Whether there is a file of labels that the view has no use for.
+inline bool has_idle_labels(const Files& files) {
+  return !files.labels.empty() && !files.view.stratify && files.view.holdout_by != Unit::label;
+}
+
 /// Its labels, their priors and its shape.
 void add_classifier(Figures& figures, const Classifier& model);
 /// A value, and as KEY_error how far it may be from the exact one.

@@ -49,11 +49,6 @@ engine::ArrayView view_of_values(const Array& array) {
 
 io::InputSpec input_spec(const Files& files, const RunOptions& run, const ListUse& use) {
   if (!files.row_weights.empty() && !use.takes_weights) refuse_row_weights();
-  if (!files.labels.empty() && !use.takes_labels && !uses_labels(files.view)) {
-    throw UsageError(
-        "--labels is for gmm --per-label, predict with a classifier, select, importance and --stratify; this "
-        "would ignore them, so leave them out");
-  }
   return {.paths = files.paths,
           .root = files.root,
           .extension = files.extension,
@@ -89,7 +84,8 @@ Data::Data(engine::Context& context, const Input& input, const RunOptions& run, 
     }
   }
   if (weights_ && narrows(view_of(input))) weights_->check_all(context);
-  if (use.takes_labels || (files != nullptr && !files->labels.empty())) open_labels(context, input, run);
+  if (use.takes_labels || (files != nullptr && !files->labels.empty() && uses_labels(files->view)))
+    open_labels(context, input, run);
   const Labels* given = labels_ && !labels_->file().empty() ? labels_.get() : nullptr;
   context.ranks().together([&] {
     parts_ = take_view(context, {whole(), files_, name_, given}, view_of(input), use.takes_holdout);

@@ -31,7 +31,7 @@ struct ListUse {
   bool takes_holdout = false;  ///< Whether it has a use for both sides of a hold-out.
   bool reads_rows = true;
   bool takes_weights = false;           ///< If not, row weights are refused.
-  bool takes_labels = false;            ///< If not, a file of labels is refused unless the view needs it.
+  bool takes_labels = false;            ///< If not, they are read only if the view needs them.
   const OneLabel* one_label = nullptr;  ///< Stands in for the input, which is then not opened again.
 };
 

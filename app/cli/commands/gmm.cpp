@@ -33,6 +33,8 @@ class GmmCommand : public Command {
 
   void check(const Settings& settings) const override {
     require_training_options(settings, options_.components, options_.restarts);
+    if (!per_label_ && has_idle_labels(settings.files))
+      throw UsageError("--labels would be ignored; add --per-label to train a classifier");
   }
 
   Figures run(Session& session, Settings& settings) override {

@@ -29,6 +29,9 @@ class PredictCommand : public Command {
   Figures run(Session& session, Settings& settings) override {
     if (app::holds_classifier(session, settings.run.model_file)) return run_classifier(session, settings);
     const Model model = session.load_model(settings.run.model_file);
+    if (has_idle_labels(settings.files))
+      throw UsageError(
+          "--labels would be ignored, since the model is no classifier; `gmm --per-label` makes one");
     const Prediction prediction = session.predict(model, {settings.files}, options_, settings.run);
     if (settings.run.dry_run) return plan_figures(prediction.report);
     Figures figures = shape_figures(prediction.report);
