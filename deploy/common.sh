@@ -11,6 +11,10 @@ build_packages=(
   libdeflate-dev libblosc-dev libzstd-dev libsndfile1-dev libsamplerate0-dev libtomlplusplus-dev
 )
 
+# For CMake: build the Python package for the environment that use_python makes.
+# shellcheck disable=SC2034
+python_options=(-DMIXTIDE_PYTHON=ON "-DPython_EXECUTABLE=$project/build-python/bin/python")
+
 heading() { printf '\n== [%d:%02d] %s\n' $((SECONDS / 60)) $((SECONDS % 60)) "$*" >&2; }
 
 fail() {

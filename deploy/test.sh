@@ -32,7 +32,7 @@ if [[ -z ${MIXTIDE_NO_INSTALL:-} ]]; then
   # Bob's own code checks what we make for it. Its pins would bring in the whole of Bob.
   "$project/build-python/bin/pip" install --quiet --no-deps bob.learn.em==3.3.1 ||
     heading 'Could not install bob.learn.em, so the tests that need it will be skipped'
-  options=(-DMIXTIDE_PYTHON=ON "-DPython_EXECUTABLE=$project/build-python/bin/python" "${options[@]}")
+  options=("${python_options[@]}" "${options[@]}")
 fi
 build "$project/build" all -DMIXTIDE_TESTS=ON "${options[@]}"
 run_tests "$project/build" "${selection[@]}"
