@@ -17,6 +17,7 @@ import mixtide
 import numpy as np
 import sklearn.cluster
 import sklearn.mixture
+
 from common import Goals, describe_host, parse_arguments, print_table
 
 MIB = 1 << 20

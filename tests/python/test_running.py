@@ -73,7 +73,7 @@ def test_other_threads_run_during_a_fit_and_see_its_memory():
         fit = pool.submit(model.fit, blobs(30_000, 20))
         while not fit.done():
             purposes.update(*(budget["held"] for budget in mixtide.memory_usage()["budgets"]))
-    assert "mixture kernel" in purposes
+    assert "kernels and sums" in purposes
     (budget,) = mixtide.memory_usage()["budgets"]
     assert (budget["place"], budget["limit"], list(budget["held"])) == (
         "host",
