@@ -91,7 +91,7 @@ def by_sorting(scores: Scores, targets: Truths) -> tuple[float, float]:
             far, frr = rates(kind[middle])
             low, high = (middle, high) if far > frr else (low, middle)
         near += [kind[low], kind[high]]
-    eer = sum(min(map(rates, near), key=lambda both: abs(both[0] - both[1]))) / 2
+    _, eer = min((abs(far - frr), (far + frr) / 2) for far, frr in map(rates, near))
     return half_wins / (2 * len(good) * len(bad)), eer
 
 

@@ -146,6 +146,8 @@ void read_label_numbers(const engine::Context& context, const Inputs& stored, La
   const auto learn = [&](std::size_t entry, std::uint64_t item, Number number) {
     return naming(fmt::format("{}: item {} (counted from 0)", stored.describe(entry), item), [&] {
       if (!std::isfinite(number)) throw Error("the label is NaN or infinite; give every row one");
+      if (std::fabs(number) >= 0x1p53)
+        throw Error("the label has too many digits for a number; save them as strings");
       const bool whole = number == std::floor(number);
       return known[number] = codes.code_of(whole ? fmt::to_string(number + 0.0) : fmt::to_string(number));
     });

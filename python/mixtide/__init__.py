@@ -46,10 +46,12 @@ __all__ = [
 
 if TYPE_CHECKING:
     from . import bob
+    from ._classifier import GaussianMixtureClassifier
     from ._dataset import Dataset
     from ._experiment import run
     from ._kmeans import KMeans
     from ._loading import load
+    from ._metrics import StreamingMetrics
     from ._minibatch import MiniBatchKMeans
     from ._mixture import GaussianMixture
     from ._sessions import memory_usage, release_memory

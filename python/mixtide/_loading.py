@@ -6,6 +6,8 @@ import os
 from typing import Any
 
 from . import _core
+from ._classifier import classifier_of
+from ._core import classification
 from ._errors import Error
 from ._estimator import STATE_VERSION
 from ._kmeans import KMeans
@@ -50,4 +52,8 @@ def load(path: PathLike, **parameters: Any) -> Any:
     if not os.path.exists(path):
         raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), os.fspath(path))
     with calling(session_for(device="cpu")) as call:
+        if (classifier := classification.load(call, path)) is not None:
+            return classifier_of(classifier, saved_record(classifier.provenance, path)).set_params(
+                **parameters
+            )
         return estimator_of(_core.load_model(call, path), path).set_params(**parameters)

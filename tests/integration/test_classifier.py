@@ -140,6 +140,7 @@ def test_it_resumes(how):
         seen += process.stderr.read()
         assert process.wait() == (-how if how == signal.SIGKILL else 75), seen
     assert how == signal.SIGKILL or "to go on from out.h5.checkpoint." in seen
+    Path(".out.h5.lock").unlink(missing_ok=True)
     refusal(f"{line} --seed 1", "--seed: 0 in the checkpoint", "--fresh", status=2)
     refusal("gmm rows.npy -k 16 -o out.h5", "gmm --per-label in the checkpoint", status=2)
     assert figures(line, ranks=2)["resumed_labels"] >= 2

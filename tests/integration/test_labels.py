@@ -39,8 +39,8 @@ FORMS = {
     "savetxt.txt": (lambda: np.savetxt("savetxt.txt", NUMBERS, header="made by hand"), NUMBERS),
     "integers.npy": (lambda: np.save("integers.npy", NUMBERS), NUMBERS),
     "column.npy": (
-        lambda: np.save("column.npy", NUMBERS.astype(np.float32)[:, None] / 10),
-        np.float32(NUMBERS) / 10,
+        lambda: np.save("column.npy", NUMBERS.astype(np.float32)[:, None] / 100),
+        np.float32(NUMBERS) / 100,
     ),
     "truths.npy": (lambda: np.save("truths.npy", CODES == 1), (CODES == 1).astype(int)),
     "words.npy": (lambda: np.save("words.npy", WORDS), WORDS),
@@ -64,7 +64,7 @@ def test_a_column_of_the_data_table():
     text(
         "iris.csv", ["x,y,Species", *(f"{x},{y},{word}" for (x, y), word in zip(ROWS, WORDS, strict=True))]
     )()
-    data = "iris.csv --columns 0-1 --labels iris.csv:species"
+    data = "iris.csv --format table --columns 0-1 --labels iris.csv:species"
     succeed(f"{TRAIN} {data}")
     assert_trained_on(ROWS, WORDS)
     assert figures(f"predict model.h5 {data}")["accuracy"] == 1
@@ -115,13 +115,14 @@ BAD = {
         lambda: np.save("nan.npy", np.where(CODES == 1, np.nan, 1)),
         "item 2 (counted from 0): the label is NaN",
     ),
+    "huge.npy": (lambda: np.save("huge.npy", CODES + 2**60), "as strings"),
     "hot.npy": (lambda: np.save("hot.npy", np.eye(3)[CODES]), "has 3 columns"),
     "objects.npy": (lambda: np.save("objects.npy", WORDS.astype(object)), "astype(str)"),
     "amounts.npy": (
         lambda: np.save("amounts.npy", np.arange(70_000) / 7),
         "more than 65536 different labels",
     ),
-    "missing.txt": (lambda: None, "No such file"),
+    "missing.txt": (lambda: None, "no such file"),
 }
 
 
