@@ -9,6 +9,7 @@
 #include <deque>
 #include <utility>
 
+#include <mixtide/io/decoded_span.hpp>
 #include <mixtide/io/skipped_rows.hpp>
 #include <mixtide/limits.hpp>
 
@@ -69,6 +70,7 @@ struct Width {
   Extreme decoding = {};
   Extreme window = {};  ///< Of the arrays whose windows cut their chunks, and so share the Band.
   Extreme band = {};
+  std::uint64_t span = 0;   ///< See decoded_span().
   ArrayHeader widest = {};  ///< The one with that band.
 };
 
@@ -175,6 +177,7 @@ class FileInputs final : public Inputs {
   std::uint64_t skipped() const override { return skipped_.samples(); }
   const std::vector<SkippedSamples>& first_skipped() const override { return skipped_.first(); }
   std::span<const SkippedRows> gaps() const { return gaps_; }
+  std::uint64_t span() const { return width_.span; }
   bool needs_decoding() const override { return decodes_; }
   void warn_of_retries(engine::Context& context) const override { retries_.warn(context); }
 
@@ -311,6 +314,8 @@ class FileInputs final : public Inputs {
         widths_.try_emplace(header.columns, Width{.first_entry = entries_.size() - 1}).first->second;
     width.samples += samples.size();
     if (!header.element.fits_float32()) width.type = engine::ElementType::float64;
+    if (header.offset == ArrayHeader::encoded)
+      width.span = std::max(width.span, header.repeats == 1 ? header.window_bytes() : header.band_bytes());
     if (header.repeats == 1) return width.decoding.offer(header.decoding_bytes(), entry);
     width.decoding.offer(header.decoder_bytes, entry);
     width.window.offer(header.window_bytes(), entry);
@@ -452,6 +457,8 @@ class FileInputs final : public Inputs {
 std::span<const SkippedRows> skipped_rows(const Inputs& inputs) {
   return dynamic_cast<const FileInputs&>(inputs).gaps();
 }
+
+std::uint64_t decoded_span(const Inputs& inputs) { return dynamic_cast<const FileInputs&>(inputs).span(); }
 
 std::unique_ptr<Inputs> scan_inputs(engine::Context& context, const InputSpec& spec) {
   const std::vector<std::string> known = input_formats();
