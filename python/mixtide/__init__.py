@@ -49,6 +49,7 @@ if TYPE_CHECKING:
     from ._classifier import GaussianMixtureClassifier
     from ._dataset import Dataset
     from ._experiment import run
+    from ._importance import permutation_importance
     from ._kmeans import KMeans
     from ._loading import load
     from ._metrics import StreamingMetrics

@@ -28,9 +28,11 @@ _PARAMETERS = {
     "--regularization": "reg_covar",
     "--restarts": "n_init",
     "--batch-rows": "batch_size",
+    "--feature-names": "feature_names",
+    "--permute-by": "permute_by",
     "-k": "the number of components",
 }
-_FLAG = re.compile(rf"(?<![\w/.-])({'|'.join(_PARAMETERS)})(?![\w-])(?: (\d+[KMGT]|skip)\b)?")
+_FLAG = re.compile(rf"(?<![\w/.-])({'|'.join(_PARAMETERS)})(?![\w-])(?: (\d+[KMGT]|skip|row)\b)?")
 
 
 def in_python_words(message: str) -> str:

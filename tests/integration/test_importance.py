@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from harness import MIB, figures, measured, read, write, write_parts
+from harness import MIB, figures, measured, read, sparse_array, write, write_parts
 from permuting import (
     assert_exact,
     drops,
@@ -228,3 +228,25 @@ def test_memory_and_chunks_change_neither_the_bits_nor_much_of_the_reading(tmp_p
     found = importance(f"{store} {options} --memory 400M")
     assert found["importance"] == expected
     assert found["bytes_read"] < 1.1 * series.nbytes
+
+
+def test_one_series_may_be_larger_than_memory():
+    save_centroids(np.ones((1, 64)))
+    sparse_array("series.npy", (2, 300_000, 64), "<f4")
+    found, peak = measured("importance model.h5 series.npy --group a=0 --repeats 1 --memory 64M -o out")
+    assert (found["permuted_by"], found["inertia"]) == ("sample", 600_000 * 64)
+    assert peak <= 64 * MIB
+
+
+def test_summaries_for_the_auc_take_turns_when_memory_is_short():
+    random = np.random.default_rng(9)
+    labels = np.arange(20_000) // 10_000
+    np.save("rows.npy", random.normal(size=(20_000, 64)) + 0.2 * labels[:, None])
+    np.save("labels.npy", labels)
+    figures("gmm rows.npy --labels labels.npy --per-label -k 1 --iterations 1 -o model.h5")
+    line = "rows.npy --labels labels.npy --metric auc --repeats 1 --threads 2"
+    ample = importance(f"{line} --memory 400M")
+    short, peak = measured(f"importance model.h5 {line} --memory 80M -o out")
+    assert short["importance"] == ample["importance"]
+    assert peak <= 80 * MIB
+    assert 0 < short["auc_error"] < 1e-3
