@@ -13,6 +13,12 @@ namespace mixtide::algorithms::cpu::HWY_NAMESPACE {
 template <class D>
 inline constexpr std::size_t direct_rows = std::max<std::size_t>(lanes<D>* lanes<D> / 16, 1);
 
+/// Wide rows outgrow a core's cache, and several at a time are more than the processor follows by itself.
+HWY_INLINE void fetch_ahead(const void* place) {
+  __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<std::uintptr_t>(place) +
+                                                   512));  // NOLINT(performance-no-int-to-ptr)
+}
+
 template <class D, bool Scaled, std::size_t Count, class Stored>
 HWY_INLINE void square_tile(const Stored* const* rows, const double* HWY_RESTRICT means,
                             const double* HWY_RESTRICT scales, std::size_t columns, double* out,
@@ -30,7 +36,10 @@ HWY_INLINE void square_tile(const Stored* const* rows, const double* HWY_RESTRIC
       const std::size_t column = first + v * lanes<D>;
       hn::Vec<D> x[height];
 #pragma GCC unroll 4
-      for (std::size_t r = 0; r < height; ++r) x[r] = widen(d, rows[r] + column);
+      for (std::size_t r = 0; r < height; ++r) {
+        if (v == 0) fetch_ahead(rows[r] + column);
+        x[r] = widen(d, rows[r] + column);
+      }
 #pragma GCC unroll 4
       for (std::size_t k = 0; k < Count; ++k) {
         const auto mean = hn::LoadU(d, means + k * columns + column);
@@ -91,35 +100,56 @@ void direct_squares(const engine::Block& block, std::span<const std::uint32_t> l
   });
 }
 
-/// The bits are those of one row after another, for any `Count`.
-template <bool Second, std::size_t Count, class Stored>
-HWY_INLINE void moment_tile(const Stored* values, const std::uint32_t* listed,
-                            const double* HWY_RESTRICT shares, std::span<const double> mean,
-                            double* HWY_RESTRICT first) {
+/// Adds the rows in their order to `Vectors` vectors of columns, from `column` on.
+template <bool Second, std::size_t Vectors, class Stored>
+HWY_INLINE void moment_tile(std::span<const Stored* const> rows, const double* HWY_RESTRICT shares,
+                            std::span<const double> mean, std::size_t column, double* HWY_RESTRICT first) {
   const hn::ScalableTag<double> d;
-  const std::size_t columns = mean.size();
-  const Stored* rows[Count];
-  for (std::size_t r = 0; r < Count; ++r) rows[r] = values + listed[r] * columns;
-  std::size_t column = 0;
-  for (; column + lanes<decltype(d)> <= columns; column += lanes<decltype(d)>) {
-    const auto centre = hn::LoadU(d, mean.data() + column);
-    auto sum = hn::LoadU(d, first + column);
-    auto square = Second ? hn::LoadU(d, first + columns + column) : sum;
-#pragma GCC unroll 4
-    for (std::size_t r = 0; r < Count; ++r) {
-      const auto gap = hn::Sub(widen(d, rows[r] + column), centre);
-      const auto weighted = hn::Mul(hn::Set(d, shares[r]), gap);
-      sum = hn::Add(sum, weighted);
-      square = hn::Add(square, hn::Mul(weighted, gap));  // Not fused, like the last columns.
-    }
-    hn::StoreU(sum, d, first + column);
-    if (Second) hn::StoreU(square, d, first + columns + column);
+  constexpr std::size_t step = lanes<decltype(d)>;
+  hn::Vec<decltype(d)> centres[Vectors], sums[Vectors], squares[Vectors];
+  for (std::size_t v = 0; v < Vectors; ++v) {
+    centres[v] = hn::LoadU(d, mean.data() + column + v * step);
+    sums[v] = squares[v] = hn::LoadU(d, first + column + v * step);
+    if (Second) squares[v] = hn::LoadU(d, first + mean.size() + column + v * step);
   }
-  for (; column < columns; ++column) {
-    for (std::size_t r = 0; r < Count; ++r) {
-      const double gap = rows[r][column] - mean[column];
-      first[column] += shares[r] * gap;
-      if (Second) first[columns + column] += shares[r] * gap * gap;
+  for (std::size_t r = 0; r < rows.size(); ++r) {
+    const auto share = hn::Set(d, shares[r]);
+    for (std::size_t v = 0; v < Vectors; ++v) {
+      const Stored* values = rows[r] + column + v * step;
+      if (Vectors > 1 && v * step % 8 == 0) fetch_ahead(values);
+      const auto gap = hn::Sub(widen(d, values), centres[v]);
+      sums[v] = hn::MulAdd(share, gap, sums[v]);
+      squares[v] = hn::MulAdd(hn::Mul(share, gap), gap, squares[v]);
+    }
+  }
+  for (std::size_t v = 0; v < Vectors; ++v) {
+    hn::StoreU(sums[v], d, first + column + v * step);
+    if (Second) hn::StoreU(squares[v], d, first + mean.size() + column + v * step);
+  }
+}
+
+/// Vectors serve whole multiples of eight columns, so the same ones are fused whatever their width.
+template <bool Second, class Stored>
+HWY_INLINE void moments_as(const Stored* values, std::span<const std::uint32_t> listed, const double* shares,
+                           std::span<const double> mean, double* HWY_RESTRICT first) {
+  constexpr std::size_t step = lanes<hn::ScalableTag<double>>;
+  constexpr std::size_t most_rows = 12;
+  const std::size_t columns = mean.size();
+  const std::size_t whole = columns - columns % 8;
+  for (std::size_t top = 0; top < listed.size(); top += most_rows, shares += most_rows) {
+    const Stored* starts[most_rows];
+    const std::span<const Stored* const> rows(starts, std::min(most_rows, listed.size() - top));
+    for (std::size_t r = 0; r < rows.size(); ++r) starts[r] = values + listed[top + r] * columns;
+    std::size_t column = 0;
+    for (; column + 4 * step <= whole; column += 4 * step)
+      moment_tile<Second, 4>(rows, shares, mean, column, first);
+    for (; column < whole; column += step) moment_tile<Second, 1>(rows, shares, mean, column, first);
+    for (; column < columns; ++column) {
+      for (std::size_t r = 0; r < rows.size(); ++r) {
+        const double gap = rows[r][column] - mean[column];
+        first[column] += shares[r] * gap;
+        if (Second) first[columns + column] += shares[r] * gap * gap;
+      }
     }
   }
 }
@@ -128,16 +158,8 @@ inline void direct_moments(const engine::Block& block, std::span<const std::uint
                            const double* shares, std::span<const double> mean, Moments moments,
                            double* first) {
   visit_values(block, [&](const auto* values) HWY_ATTR {
-    const bool second = moments == Moments::second;
-    std::size_t i = 0;
-    for (; i + 4 <= listed.size(); i += 4) {
-      if (second) moment_tile<true, 4>(values, &listed[i], shares + i, mean, first);
-      if (!second) moment_tile<false, 4>(values, &listed[i], shares + i, mean, first);
-    }
-    for (; i < listed.size(); ++i) {
-      if (second) moment_tile<true, 1>(values, &listed[i], shares + i, mean, first);
-      if (!second) moment_tile<false, 1>(values, &listed[i], shares + i, mean, first);
-    }
+    if (moments == Moments::second) return moments_as<true>(values, listed, shares, mean, first);
+    return moments_as<false>(values, listed, shares, mean, first);
   });
 }
 

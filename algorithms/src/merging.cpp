@@ -34,8 +34,8 @@ std::vector<std::int64_t> nearest_in_hand(const Workspace& work, const Matrix& p
         cpu::rows_of(as_block(points), first, std::min(neighbour_task_rows, points.rows - first));
     kernel->process(worker, {&block, 1});
   };
-  if (tasks == 1) {
-    assign(0, 0);
+  if (threads == 1) {  // This may itself be a task, which must not wait for others.
+    for (std::size_t task = 0; task < tasks; ++task) assign(0, task);
   } else {
     engine::run_local_tasks(work.context, tasks, threads, assign);
   }

@@ -39,6 +39,18 @@ Matrix matrix_of_triangle(const double* triangle, std::size_t size, double count
   return matrix;
 }
 
+void shift_mean(const double* first, double count, std::span<double> shift, double* mean) {
+  for (std::size_t d = 0; d < shift.size(); ++d) {
+    shift[d] = first[d] / count;
+    mean[d] += shift[d];
+  }
+}
+
+/// Whether some variance is now under 1 / `factor` of what it was.
+bool has_narrowed(std::span<const double> before, std::span<const double> after, double factor) {
+  return !std::ranges::equal(before, after, [factor](double was, double is) { return !(factor * is < was); });
+}
+
 /// Float32 cross moments are taken about the old mean, each accurate relative to its columns' own.
 bool full_is_unresolved(const GmmModel& before, const GmmModel& after, std::size_t k) {
   const Whitening whitening = whitening_of(after, k);
@@ -76,6 +88,15 @@ double VarianceRule::spherical(double variance) const {
   return std::max(std::max(variance, 0.0) + regularization_, spherical_floor_);
 }
 
+void VarianceRule::apply(std::span<double> variances) const {
+  const double added = regularization_;
+  const double* floors = floors_.data();
+  for (std::size_t d = 0; d < variances.size(); ++d) {
+    const double variance = (variances[d] < 0 ? 0 : variances[d]) + added;
+    variances[d] = variance < floors[d] ? floors[d] : variance;
+  }
+}
+
 bool VarianceRule::apply(Matrix& covariance) const {
   for (std::size_t d = 0; d < covariance.rows; ++d) {
     covariance(d, d) = std::max(covariance(d, d), 0.0) + regularization_;
@@ -108,7 +129,10 @@ double count_unit(const engine::Dataset& data) { return std::max(data.unit_weigh
 Totals totals_of(const GmmModel& model, const engine::ExactSums& sums, double unit) {
   const MixtureLayout layout(model);
   Totals totals(layout.size());
-  for (std::size_t i = 0; i < totals.size(); ++i) totals[i] = sums[i] / unit;
+  for (std::size_t i = 0; i < totals.size(); ++i) totals[i] = sums[i];
+  if (unit != 1) {
+    for (double& total : totals) total /= unit;
+  }
   if (!layout.pools) return totals;
   const Frame frame = frame_of_mixture(model);
   std::vector<double> gap(layout.columns);
@@ -181,16 +205,14 @@ GmmModel maximise(const GmmModel& model, const Totals& totals, const Update& upd
     const double count = totals[layout.count(k)];
     if (update.weights) next.weights[k] = count / total;
     if (count < least_count) continue;
-    for (std::size_t d = 0; update.means && d < columns; ++d) {
-      shift[d] = totals[layout.first(k, d)] / count;
-      next.means(k, d) += shift[d];
-    }
+    if (update.means) shift_mean(&totals[layout.first(k, 0)], count, shift, next.means.row(k).data());
     if (!update.variances) continue;
-    const auto variance = [&](std::size_t d) {
-      return totals[layout.second(k, d)] / count - shift[d] * shift[d];
-    };
+    const auto variance = [second = totals.data() + layout.second(k, 0), shift = shift.data(),
+                           count](std::size_t d) { return second[d] / count - shift[d] * shift[d]; };
     if (model.covariance == Covariance::diagonal) {
-      for (std::size_t d = 0; d < columns; ++d) next.covariances(k, d) = rule(variance(d), d);
+      const std::span<double> variances = next.covariances.row(k);
+      for (std::size_t d = 0; d < columns; ++d) variances[d] = variance(d);
+      rule.apply(variances);
     } else if (model.covariance == Covariance::spherical) {
       double sum = 0;
       for (std::size_t d = 0; d < columns; ++d) sum += variance(d);
@@ -228,20 +250,21 @@ std::vector<std::uint32_t> unresolved_components(const GmmModel& before, const G
   // These take their moments in float64 and about the components' own means.
   if (before.covariance == Covariance::tied || (full && !single)) return {};
   const MixtureLayout layout(before);
-  const Frame frame = frame_of_mixture(before);
+  std::optional<Frame> frame;  // Seldom needed, and for few rows dearer than a pass.
   // Kernels guard against the variances before the step, with some room for them to shrink. Those that take
   // moments about the frame's centre lose gap^2 / variance of their precision.
   const double room = single ? 4 : 16;
   const double affordable_loss = single ? 500 : 2.5e5;
   const auto diagonal_is_unresolved = [&](std::size_t k) {
+    if (!single && !has_narrowed(before.covariances.row(k), after.covariances.row(k), room)) return false;
     for (std::size_t d = 0; d < layout.columns; ++d) {
       const double variance = variance_of(after, k, d);
       const double shift = after.means(k, d) - before.means(k, d);
-      const double gap = after.means(k, d) - frame.centre[d];
-      const bool cancelled = single && shift * shift > 100 * variance;
-      const bool rounded =
-          room * variance < variance_of(before, k, d) && gap * gap > affordable_loss * variance;
-      if (cancelled || rounded) return true;
+      if (single && shift * shift > 100 * variance) return true;  // Cancelled.
+      if (!(room * variance < variance_of(before, k, d))) continue;
+      if (!frame) frame = frame_of_mixture(before);
+      const double gap = after.means(k, d) - frame->centre[d];
+      if (gap * gap > affordable_loss * variance) return true;  // Rounded.
     }
     return false;
   };

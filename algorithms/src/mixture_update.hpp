@@ -22,6 +22,8 @@ class VarianceRule {
   VarianceRule(const GmmOptions& options, const ColumnSummary& columns);
   double operator()(double variance, std::size_t column) const;
   double spherical(double variance) const;
+  /// The first of those, for all columns.
+  void apply(std::span<double> variances) const;
   /// For a full or tied covariance. Returns whether it had to be raised to the floor.
   bool apply(Matrix& covariance) const;
   /// Whether a variance that came from this rule is clearly more than the rule's own doing.
