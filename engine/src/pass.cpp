@@ -4,6 +4,7 @@
 #include <bit>
 #include <optional>
 
+#include <mixtide/engine/cohort.hpp>
 #include <mixtide/engine/stall.hpp>
 
 #include "pipeline.hpp"
@@ -94,6 +95,8 @@ void unite(Communicator& ranks, const BlockSet& part, BlockSet& blocks) {
 }  // namespace
 
 void run_pass(Context& context, Dataset& data, const Pass& pass, Kernel& kernel) {
+  if (const auto* host = dynamic_cast<const PassHost*>(&data.source()))
+    return host->host_pass(context, kernel);
   // While the threads work, the caller joins a pulse this often. It carries progress, and news of a failure.
   constexpr std::chrono::milliseconds pulse_interval(100);
   Communicator& ranks = context.ranks();

@@ -15,6 +15,12 @@ std::size_t result_bytes_per_block(const Target& target) {
   return target.workload.block_rows * result_bytes_per_row(target.workload.posteriors);
 }
 
+void size_batches(ArenaPlan& plan, const Target& target) {
+  plan.program = footprint(target, plan.batch_blocks);
+  plan.results = aligned(plan.batch_blocks * result_bytes_per_block(target));
+  plan.staging = aligned(plan.batch_blocks * (plan.block_bytes + plan.weight_bytes));
+}
+
 }  // namespace
 
 std::size_t result_bytes_per_row(std::size_t posteriors) {
@@ -45,6 +51,13 @@ std::uint64_t ArenaPlan::bytes() const {
   return program.parameters + program.accumulator + program.scratch + results + flights * staging + cache;
 }
 
+std::uint64_t arena_bytes(const Target& target, std::size_t row_bytes, std::size_t batch_blocks,
+                          std::uint64_t cached_blocks) {
+  ArenaPlan plan{target.workload.block_rows * row_bytes, weight_bytes(target.workload), batch_blocks};
+  size_batches(plan, target);
+  return plan.bytes() + aligned(cached_blocks * (plan.block_bytes + plan.weight_bytes));
+}
+
 ArenaPlan plan_arena(Card& card, const Target& target, std::size_t row_bytes, std::size_t batch_blocks,
                      std::uint64_t blocks_to_cache) {
   ArenaPlan plan{.block_bytes = target.workload.block_rows * row_bytes,
@@ -54,9 +67,7 @@ ArenaPlan plan_arena(Card& card, const Target& target, std::size_t row_bytes, st
     // Other programs may have taken memory since the budget was set.
     const std::uint64_t room = std::min(available, card.usable_bytes());
     for (plan.batch_blocks = batch_blocks;; plan.batch_blocks /= 2) {
-      plan.program = footprint(target, plan.batch_blocks);
-      plan.results = aligned(plan.batch_blocks * result_bytes_per_block(target));
-      plan.staging = aligned(plan.batch_blocks * both);
+      size_batches(plan, target);
       if (plan.batch_blocks == 1 || plan.bytes() <= room) break;
     }
     const std::uint64_t left = (room - std::min(room, plan.bytes())) / buffer_alignment * buffer_alignment;

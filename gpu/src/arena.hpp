@@ -41,6 +41,10 @@ struct ArenaPlan {
   std::uint64_t bytes() const;
 };
 
+/// What plan_arena() reserves if it gets all that it asks for.
+std::uint64_t arena_bytes(const Target& target, std::size_t row_bytes, std::size_t batch_blocks,
+                          std::uint64_t cached_blocks);
+
 /// Reserves the largest batches that fit, and then room for up to `blocks_to_cache`. Throws Error if batches
 /// of one block do not fit.
 ArenaPlan plan_arena(Card& card, const Target& target, std::size_t row_bytes, std::size_t batch_blocks,

@@ -251,6 +251,7 @@ class GpuDevice : public algorithms::Device {
  public:
   explicit GpuDevice(DeviceSetup setup) : setup_(std::move(setup)) {}
 
+  const DeviceSetup& setup() const { return setup_; }
   std::string kind() const override { return "gpu"; }
 
   std::string description() const override {
@@ -297,6 +298,10 @@ class GpuDevice : public algorithms::Device {
 
 std::unique_ptr<algorithms::Device> make_device(DeviceSetup setup) {
   return std::make_unique<GpuDevice>(std::move(setup));
+}
+
+const DeviceSetup& setup_of(const algorithms::Device& device) {
+  return dynamic_cast<const GpuDevice&>(device).setup();
 }
 
 std::string describe(Tier tier) { return tier == Tier::plain ? "plain kernels" : "tensor-core kernels"; }

@@ -25,6 +25,9 @@ struct DeviceSetup {
 /// What the setup points to outlives the device.
 std::unique_ptr<algorithms::Device> make_device(DeviceSetup setup);
 
+/// Of a device that make_device() made.
+const DeviceSetup& setup_of(const algorithms::Device& device);
+
 /// For people.
 std::string describe(Tier tier);
 
