@@ -15,7 +15,8 @@ Truths = NDArray[np.bool_]
 Shape = Callable[[np.random.Generator, Scores], tuple[Scores, Truths]]
 
 CAP = 256 << 20
-PIECE = 1 << 16
+PIECE = 1 << 14
+POWERS = 10.0 ** np.arange(-300, 300)
 FOUR_DIGITS = np.frombuffer("".join(f"{i:04}" for i in range(10_000)).encode(), np.uint32)
 
 
@@ -48,14 +49,20 @@ SHAPES: dict[str, Shape] = {
 def as_text(scores: Scores, targets: Truths) -> tuple[bytes, Scores]:
     """Lines such as +123456789012e-0012,1, and the scores as they were rounded."""
     exponents = np.floor(np.log10(np.maximum(np.abs(scores), 1e-200))).astype(np.int64) - 11
-    units = 10.0**exponents
+    units = POWERS[exponents + 300]
     digits = np.minimum(np.rint(np.abs(scores) / units).astype(np.int64), 10**12 - 1)
-    lines = np.empty(len(scores), "S1, u4, u4, u4, S2, u4, S3")
-    lines["f0"] = np.where(scores < 0, b"-", b"+")
-    lines["f1"], lines["f2"] = FOUR_DIGITS[digits // 10**8], FOUR_DIGITS[digits // 10**4 % 10**4]
-    lines["f3"], lines["f5"] = FOUR_DIGITS[digits % 10**4], FOUR_DIGITS[np.abs(exponents)]
-    lines["f4"] = np.where(exponents < 0, b"e-", b"e+")
-    lines["f6"] = np.where(targets, b",1\n", b",0\n")
+    lines = np.empty(len(scores), "u1, u4, u4, u4, u1, u1, u4, u1, u1, u1")
+    high, low = np.divmod(digits, 10**8)
+    cells = (
+        *(
+            ord("+") + 2 * (scores < 0).view(np.uint8),
+            *(FOUR_DIGITS[part] for part in (high, *np.divmod(low, 10**4))),
+        ),
+        *(ord("e"), ord("+") + 2 * (exponents < 0).view(np.uint8), FOUR_DIGITS[np.abs(exponents)]),
+        *(ord(","), ord("0") + targets.view(np.uint8), ord("\n")),
+    )
+    for index, cell in enumerate(cells):
+        lines[f"f{index}"] = cell
     return lines.tobytes(), np.copysign(digits * units, scores)
 
 

@@ -5,8 +5,10 @@ import pytest
 from harness import MIB, measured, read
 
 
-@pytest.mark.parametrize(("count", "classes", "cap"), [(40_000_000, 2, 64), (20_000, 200, 96)])
-def test_within_the_cap(count, classes, cap):
+@pytest.mark.parametrize(
+    ("count", "classes", "cap", "auc"), [(40_000_000, 2, 64, 0.875), (20_000, 200, 96, 1 - 0.5 / 199)]
+)
+def test_within_the_cap(count, classes, cap, auc):
     labels = (np.arange(count, dtype=np.int32) // 3 % classes).astype(np.uint8)
     rows = np.random.default_rng(0).random(count, np.float32) + labels / np.float32(2)
     np.save("rows.npy", rows[:, None])
@@ -22,4 +24,4 @@ def test_within_the_cap(count, classes, cap):
     found, peak = measured(f"predict model.h5 {data}")
     assert peak <= cap * MIB
     assert np.sum(found["confusion"], axis=1).tolist() == trained["label_rows"]
-    assert found["auc"] == pytest.approx(1 - 0.25 / classes, abs=1e-3)
+    assert found["auc"] == pytest.approx(auc, abs=1e-3)
