@@ -55,6 +55,7 @@ if TYPE_CHECKING:
     from ._metrics import StreamingMetrics
     from ._minibatch import MiniBatchKMeans
     from ._mixture import GaussianMixture
+    from ._select import select
     from ._sessions import memory_usage, release_memory
     from ._statistics import Statistics
 else:

@@ -1,6 +1,7 @@
 """The search for the best mixture: against plain formulas, and the same however it runs."""
 
 import csv
+import html
 import os
 import shutil
 import signal
@@ -250,7 +251,8 @@ def test_the_same_on_any_ranks_and_threads(rows, search):
 
 def test_large_data_is_read_once_for_all_fits_within_the_memory():
     np.save("rows.npy", clusters(400_000, 4, 48)[0].astype(np.float32))
-    fit = "--iterations 2 --tolerance 0 --kmeans-iterations 1 --init random --no-relocate --bootstrap 2 --threads 2"
+    fit = "--iterations 2 --tolerance 0 --kmeans-iterations 1 --init random --no-relocate"
+    fit += " --bootstrap 2 --threads 2"
     found, peak = measured(f"select rows.npy -k 2-5 {fit} --memory 64M -o small")
     assert peak < 64 * MIB
     assert (found["shared_passes"], found["concurrent_fits"]) == (True, 8)
@@ -305,7 +307,8 @@ def test_the_report_has_intervals_and_keeps_text_as_text():
     Path("labels.txt").write_text("<i>\n" * 6 + "=1+1\n" * 54)
     found = figures("select <b>.npy --labels labels.txt -k 1,2,8 --criterion auc --folds 2 -o out")
     page = Path("out/report.html").read_text()
-    assert "&lt;b&gt;.npy" in page and "label &lt;i&gt; has 3 row(s)" in page
+    assert "<b>.npy" not in page and "<i>" not in page
+    assert "<b>.npy" in html.unescape(page) and "label <i> has 3 row(s)" in html.unescape(page)
     assert "95 % interval {:.6g} to {:.6g}".format(*found["interval"]) in page
 
 
