@@ -99,7 +99,7 @@ def save_model(path: Path, peer: Any) -> None:
 def speed(mixtide: Path, work: Path, quick: bool, goals: Goals) -> None:
     """On float32 rows, where the peer is fastest. Ours is timed as a whole command."""
     table = []
-    cases = [("diag", 0.3, 5000), ("diag", 2.0, 5000), ("k-means", 0.3, 50_000)]
+    cases = [("diag", 0.3, 10_000), ("diag", 2.0, 10_000), ("k-means", 0.3, 50_000)]
     for kind, spread, count in cases:
         random = np.random.default_rng(0)
         centres = spread * random.standard_normal((COMPONENTS, COLUMNS), np.float32)

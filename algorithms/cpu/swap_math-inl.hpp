@@ -24,19 +24,28 @@ HWY_INLINE hn::Vec<D> logarithm(D d, hn::Vec<D> x) {
   return hn::MulAdd(n, hn::Set(d, 0.6931471805599453), hn::Mul(s, series));
 }
 
-/// exp(x) in float32 for x up to 0, within 2e-7 of 1: 2^n times a minimax polynomial for 2^r.
-template <class D>
-HWY_INLINE hn::Vec<D> quick_exponential(D d, hn::Vec<D> x) {
+/// `total` plus exp(x - top) for so many vectors x, swap_rows apart and none above `top`. Each is 2^n times a
+/// minimax polynomial for 2^r, right to 2e-7. They go in step, since each is one long chain of operations.
+template <std::size_t Count, class D>
+HWY_INLINE hn::Vec<D> add_exponentials(D d, const float* values, hn::Vec<D> top, hn::Vec<D> total) {
   const hn::RebindToUnsigned<D> bits;
   const auto log2_e = hn::Set(d, 1.44269504F);
   const auto shifter = hn::Set(d, 0x1.8p23F);
-  x = hn::Max(x, hn::Set(d, -64.0F));
-  const auto shifted = hn::MulAdd(x, log2_e, shifter);
-  const auto r = hn::MulAdd(x, log2_e, hn::Sub(shifter, shifted));
-  auto series = hn::Set(d, 0.00132647273F);
-  for (const float term : {0.00967151299F, 0.0555073358F, 0.240222424F, 0.693147004F, 1.0F})
-    series = hn::MulAdd(series, r, hn::Set(d, term));
-  return hn::BitCast(d, hn::Add(hn::BitCast(bits, series), hn::ShiftLeft<23>(hn::BitCast(bits, shifted))));
+  hn::Vec<D> r[Count], shifted[Count], series[Count];
+  for (std::size_t i = 0; i < Count; ++i)
+    r[i] = hn::Max(hn::Sub(hn::Load(d, values + i * swap_rows), top), hn::Set(d, -64.0F));
+  for (std::size_t i = 0; i < Count; ++i) shifted[i] = hn::MulAdd(r[i], log2_e, shifter);
+  for (std::size_t i = 0; i < Count; ++i) r[i] = hn::MulAdd(r[i], log2_e, hn::Sub(shifter, shifted[i]));
+  for (auto& one : series) one = hn::Set(d, 0.00132647273F);
+#pragma GCC unroll 5
+  for (const float term : {0.00967151299F, 0.0555073358F, 0.240222424F, 0.693147004F, 1.0F}) {
+    for (std::size_t i = 0; i < Count; ++i) series[i] = hn::MulAdd(series[i], r[i], hn::Set(d, term));
+  }
+  for (std::size_t i = 0; i < Count; ++i) {
+    const auto power = hn::ShiftLeft<23>(hn::BitCast(bits, shifted[i]));
+    total = hn::Add(total, hn::BitCast(d, hn::Add(hn::BitCast(bits, series[i]), power)));
+  }
+  return total;
 }
 
 template <class D>

@@ -40,6 +40,7 @@ struct SwapTile {
   double* donors = nullptr;   ///< Columns.
   double* work = nullptr;     ///< Columns.
   double* costs = nullptr;    ///< Components.
+  double* leads = nullptr;    ///< Components: the least cost of their class, less their own.
   double* trials = nullptr;   ///< Components: their costs after a swap.
   double* slopes = nullptr;   ///< Components x columns: the gradients of the costs, for SwapForm::matrix.
   double* leasts = nullptr;   ///< Classes: the least of their costs.

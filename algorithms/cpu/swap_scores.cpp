@@ -25,7 +25,7 @@ struct SwapShape {
 
   /// Of a SwapTile, in multiples of swap_rows.
   std::size_t tile_values() const {
-    return 3 * columns + 2 * components + 3 * classes + 2 +
+    return 3 * columns + 3 * components + 3 * classes + 2 +
            (form == SwapForm::matrix ? components * columns : 0);
   }
 };
@@ -164,7 +164,7 @@ SwapScores::Worker::Worker(const SwapScores& scores) : model_(*scores.model_) {
   const auto take = [&next](std::size_t count) { return std::exchange(next, next + count * swap_rows); };
   cpu::SwapTile& tile = memory_->tile;
   for (double** array : {&tile.own, &tile.donors, &tile.work}) *array = take(shape.columns);
-  for (double** array : {&tile.costs, &tile.trials}) *array = take(shape.components);
+  for (double** array : {&tile.costs, &tile.leads, &tile.trials}) *array = take(shape.components);
   for (double** array : {&tile.leasts, &tile.before, &tile.after}) *array = take(shape.classes);
   for (double** array : {&tile.lengths, &tile.limits}) *array = take(1);
   tile.slopes = next;

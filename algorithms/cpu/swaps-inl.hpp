@@ -23,6 +23,12 @@ class Swaps {
       double* least = tile.leasts + c * swap_rows;
       find_least(tile.costs, members(model, c), least);
       find_gaps(tile, tile.costs, members(model, c), least);
+      for (std::size_t k = model.class_starts[c]; Form == SwapForm::diagonal && k < model.class_starts[c + 1];
+           ++k) {
+        for (std::size_t at = 0; at < swap_rows; at += step)
+          store(hn::Sub(load(least + at), load(tile.costs + k * swap_rows + at)),
+                tile.leads + k * swap_rows + at);
+      }
       conclude(tile, members(model, c), least, least, tile.lengths, tile.before + c * swap_rows);
     }
     tile.far = false;
@@ -44,14 +50,15 @@ class Swaps {
       HWY_ALIGN double lengths[swap_rows] = {};
       const double* reference = tile.leasts + c * swap_rows;
       if (Form != SwapForm::matrix && !tile.far && columns.size() == 1) {
-        update<false>(model, tile, columns[0], tile.costs, range, reference, least);
+        soft ? update_gaps(model, tile, columns[0], range, reference, least)
+             : update<false>(model, tile, columns[0], tile.costs, range, least);
       } else {
         if constexpr (Form == SwapForm::matrix) {
           update_by_slopes(model, tile, group, range);
           find_least(tile.trials, range, least);
         } else {
           for (std::size_t i = 0; i < columns.size(); ++i)
-            update<true>(model, tile, columns[i], i == 0 ? tile.costs : tile.trials, range, reference, least);
+            update<true>(model, tile, columns[i], i == 0 ? tile.costs : tile.trials, range, least);
         }
         if (tile.far) mend_costs(model, tile, columns, range, least);
         reference = least;
@@ -153,25 +160,21 @@ class Swaps {
     for (std::size_t v = 0; v < vectors; ++v) store(lowest[v], least + v * step);
   }
 
-  /// (y - m)^2 - (x - m)^2 = 2 (y - x) ((x + y) / 2 - m), which is exactly 0 where the value stays. Unless it
-  /// is to `Keep` the new costs, it does the work of find_gaps() too.
+  /// (y - m)^2 - (x - m)^2 = 2 (y - x) ((x + y) / 2 - m), which is exactly 0 where the value stays.
   template <bool Keep>
   static HWY_INLINE void update(const SwapModel& model, const SwapTile& tile, std::size_t column,
-                                const double* from, engine::Range range, const double* reference,
-                                double* least) {
-    Vector change[vectors], middle[vectors], lowest[vectors], origin[vectors];
+                                const double* from, engine::Range range, double* least) {
+    Vector change[vectors], middle[vectors], lowest[vectors];
     for (std::size_t v = 0; v < vectors; ++v) {
       const Vector x = load(tile.own + column * swap_rows + v * step);
       const Vector y = load(tile.donors + column * swap_rows + v * step);
       change[v] = hn::Mul(hn::Sub(y, x), set(Form == SwapForm::cosine ? -1 : 2));
       middle[v] = hn::Mul(hn::Add(x, y), set(0.5));
       lowest[v] = set(infinity);
-      origin[v] = load(reference + v * step);
     }
     const double* means = &model.means[column * model.components];
     const double* scales = soft ? &model.scales[column * model.components] : nullptr;
     double* trials = tile.trials;
-    float* gaps = tile.gaps;
     for (std::size_t k = range.first; k < range.end; ++k) {
       const Vector mean = set(means[k]);
       [[maybe_unused]] const Vector scale = set(soft ? scales[k] : 1);
@@ -180,11 +183,39 @@ class Swaps {
         if constexpr (soft) slope = hn::Mul(slope, scale);
         const Vector cost = hn::MulAdd(change[v], slope, load(from + k * swap_rows + v * step));
         if constexpr (Keep) store(cost, trials + k * swap_rows + v * step);
-        if constexpr (soft && !Keep) narrow(hn::Sub(origin[v], cost), gaps + k * swap_rows + v * step);
         lowest[v] = hn::Min(lowest[v], cost);
       }
     }
     for (std::size_t v = 0; v < vectors; ++v) store(lowest[v], least + v * step);
+  }
+
+  /// update() and find_gaps() in one, for a diagonal mixture. `reference` is the least cost before the swap.
+  static HWY_INLINE void update_gaps(const SwapModel& model, const SwapTile& tile, std::size_t column,
+                                     engine::Range range, const double* reference, double* least) {
+    Vector change[vectors], middle[vectors], highest[vectors];
+    for (std::size_t v = 0; v < vectors; ++v) {
+      const Vector x = load(tile.own + column * swap_rows + v * step);
+      const Vector y = load(tile.donors + column * swap_rows + v * step);
+      change[v] = hn::Mul(hn::Sub(y, x), set(2));
+      middle[v] = hn::Mul(hn::Add(x, y), set(0.5));
+      highest[v] = set(-infinity);
+    }
+    const double* means = &model.means[column * model.components];
+    const double* scales = &model.scales[column * model.components];
+    const double* leads = tile.leads;
+    float* gaps = tile.gaps;
+    for (std::size_t k = range.first; k < range.end; ++k) {
+      const Vector scale = set(scales[k]);
+      const Vector scaled_mean = hn::Mul(set(means[k]), scale);
+      for (std::size_t v = 0; v < vectors; ++v) {
+        const Vector slope = hn::NegMulAdd(middle[v], scale, scaled_mean);
+        const Vector gap = hn::MulAdd(change[v], slope, load(leads + k * swap_rows + v * step));
+        narrow(gap, gaps + k * swap_rows + v * step);
+        highest[v] = hn::Max(highest[v], gap);
+      }
+    }
+    for (std::size_t v = 0; v < vectors; ++v)
+      store(hn::Sub(load(reference + v * step), highest[v]), least + v * step);
   }
 
   static void update_by_slopes(const SwapModel& model, const SwapTile& tile, std::size_t group,
@@ -288,10 +319,11 @@ class Swaps {
     for (std::size_t at = 0; at < swap_rows; at += lanes<decltype(floats)>) {
       const auto top = hn::Load(floats, totals + at);
       auto total = hn::Zero(floats);
-#pragma GCC unroll 4
-      for (std::size_t k = range.first; k < range.end; ++k)
-        total = hn::Add(total,
-                        quick_exponential(floats, hn::Sub(hn::Load(floats, gaps + k * swap_rows + at), top)));
+      constexpr std::size_t together = step == 8 ? 8 : 4;
+      std::size_t k = range.first;
+      for (; k + together <= range.end; k += together)
+        total = add_exponentials<together>(floats, gaps + k * swap_rows + at, top, total);
+      for (; k < range.end; ++k) total = add_exponentials<1>(floats, gaps + k * swap_rows + at, top, total);
       hn::Store(hn::Max(total, hn::Set(floats, 1.0F)), floats, totals + at);
     }
   }
