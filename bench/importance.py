@@ -62,8 +62,12 @@ def memory(mixtide: Path, work: Path, quick: bool, goals: Goals) -> None:
         train = "--per-label -k 1 --iterations 1 --subsample 200 --subsample-by sample --device cpu --json"
         run_json(mixtide, "gmm", *data, *train.split(), "-o", work / "model.h5")
         log("Permuting")
-        options = f"--repeats 2 --memory {CAP_MIB}M --threads 2 --json -o {order}"
-        run = measure(words(mixtide, "importance", work / "model.h5", *data, *options.split()), work, 256)
+        options = f"--repeats 2 --memory {CAP_MIB}M --threads 2 --json"
+        run = measure(
+            words(mixtide, "importance", work / "model.h5", *data, *options.split(), "-o", work / "out"),
+            work,
+            256,
+        )
         shutil.rmtree(work / "series.zarr")
         if run.status != 0:
             sys.exit(f"importance ended with status {run.status}:\n{run.messages}")
@@ -116,9 +120,19 @@ def speed(mixtide: Path, work: Path, quick: bool, goals: Goals) -> None:
         save_model(work / "model.h5", peer)
 
         log(f"Timing {kind} on {len(rows):,} rows")
-        options = f"--repeats {REPEATS} --threads 1 --json -o speed"
+        options = f"--repeats {REPEATS} --threads 1 --json"
         ours = measure(
-            words(mixtide, "importance", work / "model.h5", work / "rows.npy", *options.split()), work, 256
+            words(
+                mixtide,
+                "importance",
+                work / "model.h5",
+                work / "rows.npy",
+                *options.split(),
+                "-o",
+                work / "out",
+            ),
+            work,
+            256,
         )
         with threadpool_limits(1):
             began = time.process_time()
