@@ -10,7 +10,7 @@ target_link_libraries(mixtide_gpu_rig PUBLIC mixtide_app mixtide_test_arrays)
 target_compile_options(mixtide_gpu_rig PRIVATE -O1)
 
 mixtide_add_tests(gpu_host_tests LABEL unit
-  SOURCES fake/fake_host.cpp fake/fake_nccl.cpp host/ranks_test.cpp host/sessions_test.cpp host/speakers_test.cpp
+  SOURCES fake/fake_host.cpp fake/fake_nccl.cpp host/ranks_test.cpp host/selection_test.cpp host/sessions_test.cpp host/speakers_test.cpp
     host/training_test.cpp
   LIBRARIES mixtide_gpu_rig mixtide_gpu_emulator)
 
