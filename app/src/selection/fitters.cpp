@@ -17,6 +17,9 @@ constexpr std::uint64_t most_held_values = 1 << 22;
 /// Reading is then a small part of a pass.
 constexpr std::size_t largest_cohort = 16;
 
+/// A trial holds several times this.
+constexpr std::uint64_t large_model_bytes = 32 << 10;
+
 std::uint64_t least_over(engine::Communicator& ranks, std::uint64_t value) {
   return static_cast<std::uint64_t>(-ranks.max(-static_cast<std::int64_t>(value)));
 }
@@ -123,7 +126,8 @@ bool Fitters::plan_holding(engine::Context& context, const algorithms::Device& d
 
   holds_rows_ = true;
   const engine::Need trial = admit(device, std::min<std::uint64_t>(threads, setting_.grid.trials()), blocks);
-  const std::uint64_t each = trial.total(1) + 24 * rows;  // With the weights of both sides.
+  const std::uint64_t each =
+      trial.total(1) + 24 * rows + Resources::thread_need().total(1);  // With its weights and stack.
   const std::uint64_t held = rows * catalog.row_bytes() * (context.ranks().size() > 1 ? 2 : 1);
   const bool fits = held + each * devices_.size() <= room_for_trials(context, needs, threads);
   // The kernels for few rows need them held, so for those memory decides only the number of threads.
@@ -226,8 +230,11 @@ std::uint64_t Fitters::read(engine::Context& context, bool hash) {
         algorithms::summarise_columns({where, data, *devices_.front()->bind(where, data, workload)});
   };
   if (holds_rows_) {
-    context.ranks().together(
-        [&] { summarise(alone, TrialRows({alone}, setting_.training, nullptr).dataset()); });
+    context.ranks().together([&] {
+      summarise(alone, TrialRows({alone}, setting_.training, nullptr).dataset());
+      while (model_bytes_ >= large_model_bytes && homes_.size() < devices_.size())
+        homes_.emplace_back().run([] {});
+    });
   } else {
     summarise(context, *sides_[0].dataset);
   }
@@ -257,7 +264,9 @@ void Fitters::run(engine::Context& context, const FitBatch& batch) {
                       engine::Job own = quiet_job(job, one_thread_);
                       engine::Communicator this_rank;
                       engine::Context alone(own, this_rank);
-                      fit({alone}, worker, task);
+                      const auto work = [&] { fit({alone}, worker, task); };
+                      if (homes_.empty()) return work();
+                      homes_[worker].run(work);
                     });
 }
 

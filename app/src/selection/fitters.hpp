@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <deque>
 #include <functional>
 #include <memory>
 #include <optional>
@@ -9,6 +10,7 @@
 
 #include "../decoded_rows.hpp"
 #include "../graph_call.hpp"
+#include "home_thread.hpp"
 #include "trial.hpp"
 
 namespace mixtide::app {
@@ -78,6 +80,7 @@ class Fitters {
   DecodedRows decoded_;
   engine::Runtime one_thread_{UINT64_MAX / 2, 1};  ///< For held datasets, whose memory is planned elsewhere.
   std::array<Side, 2> sides_;
+  std::deque<HomeThread> homes_;  ///< One for each device, if trials are tasks with large models.
 };
 
 }  // namespace mixtide::app
