@@ -16,7 +16,7 @@ namespace mixtide::app {
 namespace {
 
 constexpr double most_candidates = 10'000;
-constexpr double most_trials = 1e9;
+constexpr double most_fits = 1e9;
 
 template <class Value>
 void settle_list(std::vector<Value>& values, const char* flag) {
@@ -36,9 +36,8 @@ Grid::Grid(SelectOptions options, const View& view) : options_(std::move(options
   const double fits =
       static_cast<double>(candidates_.size()) * static_cast<double>(starts()) *
       std::max({static_cast<double>(options_.folds), static_cast<double>(options_.bootstrap), 1.0});
-  if (fits > most_trials) {
-    throw UsageError(
-        fmt::format("the search has {:.3g} fits, beyond the limit of {:.0f}", fits, most_trials));
+  if (fits > most_fits) {
+    throw UsageError(fmt::format("the search has {:.3g} fits, beyond the limit of {:.0f}", fits, most_fits));
   }
   if (!options_.prune) return;
   // The last rung has two or more contestants, and the first a resample or two iterations.
