@@ -26,7 +26,7 @@ std::vector<Series> series_of(const SelectionReport& report) {
     if (all.empty() || all.back().front()->series != one.series) all.emplace_back();
     all.back().push_back(&one);
   }
-  std::ranges::stable_partition(all, [&](const Series& series) {
+  std::stable_partition(all.begin(), all.end(), [&](const Series& series) {
     return series.front()->series == report.candidates[report.best].series;
   });
   return all;
