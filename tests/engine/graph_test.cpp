@@ -118,7 +118,7 @@ TEST(Graph, AnErrorCancelsOtherGroupsSkipsTheRestAndReachesEveryRank) {
   });
 }
 
-TEST(Graph, AnyRankCanCancelEvenOneWithNothingToDo) {
+TEST(Graph, AnyRankCanCancelEvenAnIdleOne) {
   for (const std::vector<int>& group : {std::vector<int>{}, std::vector{0}}) {
     std::stop_source stop;
     on_ranks({.ranks = 2}, [&](Context& outer) {
