@@ -48,15 +48,19 @@ class ArrayRows:
     """A 2-D array, or a 3-D one whose first axis is the sample."""
 
     def __init__(self, array: Any, feature_axis: int = -1) -> None:
-        self.names = [str(name) for name in getattr(array, "columns", [])]
+        names = list(getattr(array, "columns", []))
+        self.names: list[str] = names if all(isinstance(name, str) for name in names) else []
         self.array = _with_known_shape(array)
         shape = tuple(int(size) for size in self.array.shape)
         if len(shape) not in (2, 3):
             raise Error(f"the array has the shape {shape}; give rows x columns, or samples x rows x columns")
         if not -len(shape) <= feature_axis < len(shape) or (len(shape), feature_axis % len(shape)) == (3, 0):
             raise UsageError(f"feature_axis is {feature_axis}, but must be one of the array's last two axes")
-        if any(getattr(kind, "kind", "") == "c" for kind in _types_of(self.array)):
+        kinds = {getattr(kind, "kind", "") for kind in _types_of(self.array)}
+        if "c" in kinds:
             raise Error("Complex data not supported")
+        if kinds & {"m", "M"}:
+            raise Error("the array holds dates or durations; turn those into numbers, or leave them out")
         self._feature_axis = feature_axis % len(shape)
         self._axis = 1 if self._feature_axis == 0 else 0  # The one that is sliced.
         self.columns = shape[self._feature_axis]

@@ -141,7 +141,7 @@ class Dataset:
         view = {
             "holdout": float(holdout),
             "holdout_by": by,
-            "stratify": stratify,
+            "stratify": bool(stratify),
             "seed": _count("seed", seed),
         }
         return self._narrowed(view | {"part": "train"}), self._narrowed(view | {"part": "holdout"})
@@ -176,7 +176,10 @@ class Dataset:
         feed = self._open()
         step = feed.block_rows if rows is None else _count("rows", rows, 1)
         count = -(-feed.rows // step)
-        order = range(count) if shuffle is None else np.random.default_rng(shuffle).permutation(count)
+        if shuffle is True:
+            raise UsageError("shuffle takes a seed, such as the number of the epoch")
+        in_order = shuffle is None or shuffle is False
+        order = range(count) if in_order else np.random.default_rng(shuffle).permutation(count)
         mine = order[count * index // shards : count * (index + 1) // shards]
         return (feed.read(int(block) * step, min((int(block) + 1) * step, feed.rows)) for block in mine)
 
@@ -234,6 +237,11 @@ class Dataset:
         files.view = self._engine_view()
         return _core.Input.files(files)
 
+    def _whole(self) -> Self:
+        whole = copy.copy(self)
+        whole._view, whole._header = {}, None
+        return whole
+
     def _with_weights(self, path: PathLike | None) -> Self:
         changed = copy.copy(self)
         changed._files = {name: value for name, value in self._files.items() if name != "row_weights"}
@@ -269,7 +277,8 @@ class Dataset:
             with tempfile.TemporaryDirectory(prefix="mixtide-", dir=self._scratch) as folder:
                 path = weights if isinstance(weights, str | os.PathLike) else f"{folder}/sample_weight.npy"
                 if path is not weights:
-                    np.save(path, np.asarray(weights, np.float64))
+                    values = np.asarray(weights, np.float64)
+                    np.save(path, values if values.ndim > 0 else np.full(len(self._whole()), values))
                 yield self._with_weights(path)._input()
 
     def _open(self) -> _core.Feed:

@@ -35,7 +35,13 @@ _PARAMETERS = {
     "--patience": "patience",
     "--feature-names": "feature_names",
     "--permute-by": "permute_by",
-    "-k": "the number of components",
+    "--holdout": "holdout",
+    "--holdout-by": "by",
+    "--subsample": "subsample",
+    "--subsample-by": "by",
+    "--stratify": "stratify",
+    "--split-seed": "seed",
+    "-k": "n_clusters or n_components",
 }
 _FLAG = re.compile(rf"(?<![\w/.-])({'|'.join(_PARAMETERS)})(?![\w-])(?: (\d+[KMGT]|skip|row)\b)?")
 

@@ -1,10 +1,12 @@
 """What the estimators share: taking input, reaching the engine, saving, and showing themselves."""
 
 import copy
+import functools
 import json
+from collections.abc import Callable
 from contextlib import AbstractContextManager
 from numbers import Integral
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, TypeVar, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,12 +18,13 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from . import _core
 from ._arrays import is_sliceable
 from ._dataset import Dataset, names_files
-from ._errors import Error
-from ._sessions import PathLike, Size, calling, session_for
+from ._errors import Error, UsageError
+from ._sessions import PathLike, Size, calling, session_for, together
 
 Floats = NDArray[np.floating[Any]]
 Labels = NDArray[np.int32]
 Seed = int | np.random.RandomState | None
+Method = TypeVar("Method", bound=Callable[..., Any])
 
 STATE_VERSION = 1
 # Parameters that say where an estimator runs, and so are not saved with its model.
@@ -44,6 +47,21 @@ def _is_table(X: Any, least_rows: int) -> bool:
     return not isinstance(X, np.ndarray) or (X.dtype.kind in "biuf" and not isinstance(X, np.matrix))
 
 
+def all_or_nothing(fit: Method) -> Method:
+    """A fit that fails or is interrupted leaves the estimator as it was."""
+
+    @functools.wraps(fit)
+    def guarded(self: object, /, *arguments: Any, **keywords: Any) -> Any:
+        before = dict(self.__dict__)
+        try:
+            return fit(self, *arguments, **keywords)
+        except BaseException:
+            self.__dict__ = before
+            raise
+
+    return cast(Method, guarded)
+
+
 class Estimator(BaseEstimator):  # type: ignore[misc]
     _name: ClassVar[str]  # In model files.
     _saved: ClassVar[tuple[str, ...]] = ()  # Fitted numbers that the model itself does not hold.
@@ -63,9 +81,10 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
     def _data(self, X: Any, *, reset: bool, least_rows: int = 1) -> Dataset:
         """Any `X` as a Dataset, with scikit-learn's record and check of its columns."""
         if isinstance(X, Dataset) or names_files(X):
-            if reset:
-                self.__dict__.pop("feature_names_in_", None)
-            return X if isinstance(X, Dataset) else Dataset(X, memory=self.memory)
+            data = X if isinstance(X, Dataset) else Dataset(X, memory=self.memory)
+            if not reset or self.comm is None or self.comm.rank == 0 or data._rows is not None:
+                self._note_names(data.column_names, reset=reset)
+            return data
         least_rows = 0 if reset and self.comm is not None else least_rows
         table = X
         if not _is_table(X, least_rows) or (hasattr(X, "tocsr") and not self._takes_sparse):
@@ -81,6 +100,42 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         named = X._meta if hasattr(X, "to_dask_array") else X if hasattr(X, "columns") else table
         validate_data(self, named, reset=reset, skip_check_array=True)
         return Dataset(table, memory=self.memory)
+
+    def _note_names(self, names: list[str] | None, *, reset: bool) -> None:
+        if reset:
+            self.__dict__.pop("feature_names_in_", None)
+            if names:
+                self.feature_names_in_ = np.array(names, dtype=object)
+            return
+        for place, (name, known) in enumerate(
+            zip(names or [], getattr(self, "feature_names_in_", []), strict=False)
+        ):
+            if name != known:
+                raise Error(
+                    f"The feature names should match those that were passed during fit, but column {place} "
+                    f"is {name!r} and was {known!r}. Choose and order them with Dataset(..., columns=...)."
+                )
+
+    def _training_data(self, X: Any, sample_weight: Any, least_rows: int = 1) -> tuple[Dataset, Any]:
+        """Collective. Checks the parameters, `X` and the weights, and returns the last two."""
+        with together(self.comm):
+            self._validate_params()
+            data = self._data(X, reset=True, least_rows=least_rows)
+            weights = data._checked_weights(sample_weight)
+        if self.comm is None:
+            return data, weights
+        kinds = self.comm.allgather((data._rows is None, weights is not None))
+        if len({is_files for is_files, _ in kinds}) > 1:
+            raise UsageError("some ranks give paths and others arrays; all must give the same kind")
+        if data._rows is None:  # Only the first rank has read the headers.
+            data._header = self.comm.bcast(data._header)
+            self._note_names(data.column_names, reset=True)
+        with together(self.comm):
+            if weights is None and any(weighted for _, weighted in kinds):
+                if len(data) > 0:
+                    raise UsageError("some ranks give sample_weight and others do not; all with rows must")
+                weights = np.empty(0)
+        return data, weights
 
     def _fitted_data(self, X: Any) -> Dataset:
         check_is_fitted(self)
@@ -151,6 +206,13 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         if state.get("_state_version", 0) > STATE_VERSION:
             raise Error("this estimator was pickled by a later release of mixtide; upgrade to load it")
         self.__dict__.update({name: value for name, value in state.items() if name != "_state_version"})
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        """It shares the communicator, and any data that it has yet to label."""
+        twin = object.__new__(type(self))
+        for name, value in self.__dict__.items():
+            twin.__dict__[name] = value if name in ("comm", "_unlabelled") else copy.deepcopy(value, memo)
+        return twin
 
     def __sklearn_clone__(self) -> Self:
         clone: Self = BaseEstimator.__sklearn_clone__(copy.copy(self))

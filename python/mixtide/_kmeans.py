@@ -1,5 +1,6 @@
 """k-means with scikit-learn's interface."""
 
+import copy
 from collections.abc import Callable, Iterator
 from typing import Any, ClassVar, Literal, Self
 
@@ -13,9 +14,9 @@ from sklearn.utils import Tags, check_array, check_random_state
 from sklearn.utils._param_validation import StrOptions
 
 from . import _core
-from ._dataset import Dataset
+from ._dataset import Dataset, names_files
 from ._errors import Error
-from ._estimator import RUNNING, Floats, Labels, ModelEstimator, Seed
+from ._estimator import RUNNING, Floats, Labels, ModelEstimator, Seed, all_or_nothing
 from ._listener import warn
 from ._sessions import Size, together
 
@@ -56,6 +57,8 @@ class Clusters(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, 
         return 1
 
     def _given_centres(self, X: Any, random: np.random.RandomState | None = None) -> Floats:
+        if callable(self.init) and not names_files(X) and (hasattr(X, "iloc") or isinstance(X, list)):
+            X = np.asarray(X)  # As scikit-learn passes it.
         given = self.init(X, self.n_clusters, random_state=random) if callable(self.init) else self.init
         centres: Floats = check_array(given, dtype=np.float64, order="C", input_name="init")
         if len(centres) != self.n_clusters:
@@ -63,12 +66,16 @@ class Clusters(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, 
         return centres
 
     def _require_rows(self, data: Dataset) -> None:
-        if self.comm is None and data._rows is not None and len(data) < self.n_clusters:
+        if self.comm is None and len(data) < self.n_clusters:
             raise Error(f"n_samples={len(data)} should be >= n_clusters={self.n_clusters}.")
 
     def _starts(self, X: Any, options: _core.KMeansOptions) -> Iterator[_core.KMeansOptions]:
         """The options of each call to the engine, which restarts by itself only from its own seeding."""
-        options.components, options.relocate, options.metric = self.n_clusters, self.relocate, self._metric()
+        options.components, options.relocate, options.metric = (
+            self.n_clusters,
+            bool(self.relocate),
+            self._metric(),
+        )
         options.seed = self._common_seed()
         if isinstance(self.init, str):
             options.init, options.restarts = SEEDINGS[self.init], self._restarts()
@@ -111,18 +118,25 @@ class Clusters(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, 
         if in_memory and 4 * len(data) <= self._session().memory // 4:
             self.labels_ = self._labels(data)
         else:
-            self._unlabelled = data
+            self._unlabelled = data, self.cluster_centers_.copy()
 
     def __getattr__(self, name: str) -> Any:
         if name != "labels_" or "_unlabelled" not in self.__dict__:
             raise AttributeError(f"'{type(self).__name__}' object has no attribute '{name}'")
-        self.labels_ = self._labels(self._unlabelled)
+        as_fitted = copy.copy(self)
+        data, as_fitted.cluster_centers_ = self._unlabelled
+        try:
+            self.labels_ = as_fitted._labels(data)
+        except Exception as error:
+            raise AttributeError(
+                f"labels_ are computed on first use, but X cannot be read now: {error}"
+            ) from error
         del self._unlabelled
         return self.labels_
 
     def __getstate__(self) -> dict[str, Any]:
         state = super().__getstate__()
-        if "_unlabelled" in state and state["_unlabelled"]._rows is not None:
+        if "_unlabelled" in state and state["_unlabelled"][0]._rows is not None:
             del state["_unlabelled"]
         return state
 
@@ -240,12 +254,10 @@ class KMeans(Clusters):
         with_weights = np.mean(_core.variances(call, weighted))
         return float(self.tol * plain / with_weights) if with_weights > 0 else self.tol
 
+    @all_or_nothing
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        with together(self.comm):
-            self._validate_params()
-            data = self._data(X, reset=True)
-            self._require_rows(data)
-            weights = data._checked_weights(sample_weight)
+        data, weights = self._training_data(X, sample_weight)
+        self._require_rows(data)
         options = _core.KMeansOptions()
         options.iterations, options.tolerance, options.shift_tolerance = self.max_iter, 0, self.tol
         options.starved = _core.Starved.farthest

@@ -12,9 +12,9 @@ from sklearn.utils import check_random_state
 from . import _core
 from ._dataset import Dataset
 from ._errors import Error, UsageError
-from ._estimator import Floats, Seed
+from ._estimator import Floats, Seed, all_or_nothing
 from ._kmeans import CLUSTERING, SEEDINGS, Clusters, Init
-from ._sessions import Size, together
+from ._sessions import Size
 
 
 def _has_random_access(data: Dataset) -> bool:
@@ -135,12 +135,10 @@ class MiniBatchKMeans(Clusters):
         self.comm = comm
         self.progress = progress
 
+    @all_or_nothing
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        with together(self.comm):
-            self._validate_params()
-            data = self._data(X, reset=True)
-            self._require_rows(data)
-            weights = data._checked_weights(sample_weight)
+        data, weights = self._training_data(X, sample_weight)
+        self._require_rows(data)
         self._forget_labels()
         self.__dict__.pop("_random", None)
         if _has_random_access(data):
@@ -151,6 +149,7 @@ class MiniBatchKMeans(Clusters):
             self._label(data)
         return self
 
+    @all_or_nothing
     def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """One update, with all of `X` as the batch."""
         if self.comm is not None:
@@ -169,6 +168,8 @@ class MiniBatchKMeans(Clusters):
                 else:
                     centres = self._start(call, data, weights, self._random)
                 self._begin(centres, len(data))
+            elif not hasattr(self, "n_steps_"):  # The centres were set by hand.
+                self._begin(np.asarray(self.cluster_centers_, np.float64), len(data))
             self._learn(call, data, weights, self._random)
         self._forget_labels()
         if self.compute_labels:
@@ -253,7 +254,7 @@ class MiniBatchKMeans(Clusters):
             return self._given_centres(data if data._rows is None else data._rows.array, random)
         options = _core.KMeansOptions()
         options.components, options.init, options.iterations = self.n_clusters, SEEDINGS[self.init], 0
-        options.relocate, options.seed = self.relocate, int(random.randint(2**32, dtype=np.uint32))
+        options.relocate, options.seed = bool(self.relocate), int(random.randint(2**32, dtype=np.uint32))
         with data._weighted(weights) as rows:
             return _core.train_kmeans(call, rows, options).model.centroids
 
@@ -268,7 +269,7 @@ class MiniBatchKMeans(Clusters):
     @staticmethod
     def _sums(call: _core.Call, centres: Floats, batch: Dataset, weights: Any) -> _core.Statistics:
         model = _core.KMeansModel()
-        model.centroids, model.counts = centres, [0.0] * len(centres)
+        model.centroids, model.counts = np.ascontiguousarray(centres, np.float64), [0.0] * len(centres)
         with batch._weighted(weights) as rows:
             return _core.statistics(call, model, rows, _core.Precision.double)
 
@@ -281,7 +282,7 @@ class MiniBatchKMeans(Clusters):
         sums = self._sums(call, self.cluster_centers_, batch, weights)
         added = np.array(sums.zeroth)
         counts, seen = self._counts + added, added > 0
-        centres = self.cluster_centers_.copy()
+        centres = np.array(self.cluster_centers_, np.float64)
         centres[seen] = (centres[seen] * self._counts[seen, None] + sums.first[seen]) / counts[seen, None]
         self.cluster_centers_, self._counts = centres, counts
         self._rows_since_reassigning = 0 if reassigns else rows_since

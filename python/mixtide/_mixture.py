@@ -1,6 +1,7 @@
 """Gaussian mixtures with scikit-learn's interface."""
 
 import math
+import zlib
 from collections.abc import Iterator
 from numbers import Integral, Real
 from typing import Any, Literal, Self
@@ -16,7 +17,7 @@ from sklearn.utils.validation import check_is_fitted
 from . import _core, _covariances
 from ._dataset import Dataset
 from ._errors import Error, UsageError
-from ._estimator import RUNNING, Floats, Labels, ModelEstimator, Seed
+from ._estimator import RUNNING, Floats, Labels, ModelEstimator, Seed, all_or_nothing
 from ._listener import warn
 from ._sessions import Size, calling, together
 from ._statistics import Statistics
@@ -44,6 +45,10 @@ MIXING: dict[str, Any] = {
 
 def precision_for(chosen: str | None, data: Dataset) -> _core.Precision:
     return _core.Precision[chosen or ("single" if data.dtype == np.float32 else "double")]
+
+
+def _checksum(values: Any) -> int:
+    return zlib.crc32(np.ascontiguousarray(values).data)
 
 
 def _shaped(name: str, values: ArrayLike, shape: tuple[int, ...]) -> _covariances.Values:
@@ -131,17 +136,16 @@ class GaussianMixture(DensityMixin, ModelEstimator):  # type: ignore[misc]
         self.comm = comm
         self.progress = progress
 
+    @all_or_nothing
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         continues = self.warm_start and hasattr(self, "converged_")
+        data, weights = self._training_data(X, sample_weight, least_rows=2)
+        if self.comm is None and len(data) < self.n_components:
+            raise Error(
+                "Expected n_samples >= n_components but got "
+                f"n_components = {self.n_components}, n_samples = {len(data)}"
+            )
         with together(self.comm):
-            self._validate_params()
-            data = self._data(X, reset=True, least_rows=2)
-            if self.comm is None and data._rows is not None and len(data) < self.n_components:
-                raise Error(
-                    "Expected n_samples >= n_components but got "
-                    f"n_components = {self.n_components}, n_samples = {len(data)}"
-                )
-            weights = data._checked_weights(sample_weight)
             given = self._model() if continues else self._given_parts(data)
             if continues and len(self.weights_) != self.n_components:
                 raise UsageError("n_components has changed, so warm_start cannot go on from the last fit")
@@ -231,7 +235,7 @@ class GaussianMixture(DensityMixin, ModelEstimator):  # type: ignore[misc]
         options.components, options.covariance = self.n_components, _core.Covariance[self.covariance_type]
         options.iterations, options.tolerance, options.restarts = self.max_iter, self.tol, self.n_init
         options.regularization, options.variance_floor = self.reg_covar, self.variance_floor
-        options.init, options.relocate = STARTS[self.init_params], self.relocate
+        options.init, options.relocate = STARTS[self.init_params], bool(self.relocate)
         if self.init_params == "k-means++":
             options.kmeans_iterations = 0
         options.starved = _core.Starved.keep
@@ -297,13 +301,33 @@ class GaussianMixture(DensityMixin, ModelEstimator):  # type: ignore[misc]
         self.lower_bound_: float = self.lower_bounds_[-1] if self.lower_bounds_ else -math.inf
         self.n_iter_ = len(self.lower_bounds_)
         self._provenance, self._form = model.provenance, form
+        self._checksums = _checksum(self.precisions_cholesky_), _checksum(covariances)
+
+    def _current_covariances(self) -> tuple[str, Any]:
+        """Users may set either attribute. scikit-learn scores with the factors, so a change to those counts."""
+        covariances: Any = getattr(self, "covariances_", None)
+        factors = getattr(self, "precisions_cholesky_", covariances)
+        form = self.covariance_type
+        if _covariances.shape_of(form, *np.shape(self.means_)) not in (
+            np.shape(factors),
+            np.shape(covariances),
+        ):
+            form = getattr(self, "_form", form)  # The parameter has changed since the fit.
+        fitted = getattr(self, "_checksums", None)
+        if covariances is None or (
+            fitted and _checksum(factors) != fitted[0] and _checksum(covariances) == fitted[1]
+        ):
+            precisions = _covariances.precisions_of(np.asarray(factors, np.float64), form)
+            covariances = _covariances.covariances_of(precisions, form)
+        return form, covariances
 
     def _model(self) -> _core.GmmModel:
         model = _core.GmmModel()
-        model.covariance = _core.Covariance[getattr(self, "_form", self.covariance_type)]
+        form, covariances = self._current_covariances()
+        model.covariance = _core.Covariance[form]
         model.weights = np.asarray(self.weights_, np.float64).tolist()
         model.means = np.ascontiguousarray(self.means_, np.float64)
-        model.covariances = _covariances.as_table(self.covariances_)
+        model.covariances = _covariances.as_table(covariances)
         model.history = getattr(self, "lower_bounds_", [])
         model.provenance = getattr(self, "_provenance", {})
         return model

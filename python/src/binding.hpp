@@ -50,6 +50,16 @@ struct HeldInput {
   std::shared_ptr<Fetcher> fetcher = {};
 };
 
+/// Surrounds every stretch without the GIL, and begins and ends with it. Python ends a daemon thread that
+/// asks for the GIL too late by unwinding it, which would abort. So its exit first waits for these, and from
+/// then on they throw SystemExit in other threads.
+struct Excursion {
+  Excursion();
+  Excursion(const Excursion&) = delete;
+  Excursion& operator=(const Excursion&) = delete;
+  ~Excursion();
+};
+
 /// The session that work runs on, and who hears of it.
 struct Call {
   std::shared_ptr<Session> session;

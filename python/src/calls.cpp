@@ -1,4 +1,5 @@
 #include <malloc.h>
+#include <pthread.h>
 
 #include <chrono>
 #include <condition_variable>
@@ -12,6 +13,24 @@
 
 namespace mixtide::python {
 namespace {
+
+// The GIL guards these.
+std::size_t excursions = 0;
+std::optional<std::thread::id> exiting_thread;
+
+void check_for_exit() {
+  if (!exiting_thread || exiting_thread == std::this_thread::get_id()) return;
+  PyErr_SetNone(PyExc_SystemExit);
+  throw nb::python_error();
+}
+
+void end_excursions() {
+  exiting_thread = std::this_thread::get_id();
+  while (excursions > 0) {
+    const nb::gil_scoped_release released;
+    std::this_thread::sleep_for(std::chrono::milliseconds(5));
+  }
+}
 
 /// Keeps what the engine's threads say until the caller's thread passes it on: a notebook shows output by
 /// the thread that wrote it, and warnings name that thread's line.
@@ -111,7 +130,15 @@ nb::list holdings_of(Session& session) {
 
 }  // namespace
 
+Excursion::Excursion() {
+  check_for_exit();
+  ++excursions;
+}
+
+Excursion::~Excursion() { --excursions; }
+
 void Call::run(const std::function<void(Session&, RunOptions&)>& work) const {
+  const Excursion excursion;
   Relay relay;
   std::exception_ptr failure;
   std::exception_ptr interruption;
@@ -129,6 +156,7 @@ void Call::run(const std::function<void(Session&, RunOptions&)>& work) const {
     if (interruption) continue;
     try {
       if (PyErr_CheckSignals() != 0) throw nb::python_error();
+      check_for_exit();
       relay.tell(listener);
     } catch (const std::exception&) {
       interruption = std::current_exception();
@@ -139,12 +167,15 @@ void Call::run(const std::function<void(Session&, RunOptions&)>& work) const {
 }
 
 void bind_calls(nb::module_& module) {
+  nb::module_::import_("atexit").attr("register")(nb::cpp_function(end_excursions));
+  pthread_atfork(nullptr, nullptr, [] { excursions = 0; });
   nb::class_<Session>(module, "Session")
       .def_prop_ro("memory",
                    [](Session& session) { return app::Resources::of(session).runtime().budget().capacity(); })
       .def("holdings", holdings_of);
   module.def("open_session", open_session, nb::arg("memory"), nb::arg("threads"), nb::arg("device"),
-             nb::arg("gpu_memory"), nb::arg("communicator").none(), nb::call_guard<nb::gil_scoped_release>());
+             nb::arg("gpu_memory"), nb::arg("communicator").none(),
+             nb::call_guard<Excursion, nb::gil_scoped_release>());
   nb::class_<Call>(module, "Call")
       .def(nb::init<std::shared_ptr<Session>, nb::object, std::filesystem::path>());
   module.def("parse_size",

@@ -67,6 +67,7 @@ struct HeldFeed {
   nb::object read(engine::Range rows) const {
     std::vector<T> values;
     {
+      const Excursion excursion;
       const nb::gil_scoped_release released;
       values.resize(rows.size() * catalog().columns());
       feed->read(rows, std::as_writable_bytes(std::span(values)));

@@ -1,5 +1,6 @@
 """Rows give the same model wherever they lie, and are never read whole."""
 
+import copy
 import pickle
 import tracemalloc
 from pathlib import Path
@@ -175,6 +176,8 @@ def test_weights_and_names_of_files():
         (lambda: Dataset(X).split(0.5, by="file"), mixtide.UsageError, "choose from"),
         (lambda: Dataset(X).subsample(10).split(0.5), mixtide.UsageError, "before it is subsampled"),
         (lambda: Dataset(X).blocks(0), mixtide.UsageError, "at least 1"),
+        (lambda: Dataset(X).blocks(shuffle=True), mixtide.UsageError, "takes a seed"),
+        (lambda: Dataset(pd.DataFrame({"a": pd.date_range("2020", periods=9)})), mixtide.Error, "dates"),
         (lambda: np.asarray(Dataset(X)), TypeError, "blocks"),
         (lambda: mixtide.KMeans().fit(pd.DataFrame({"a": ["x"] * 9})), mixtide.Error, "no real number"),
         (lambda: mixtide.KMeans().fit(np.ma.masked_equal(X, X[5, 2])), mixtide.Error, "is NaN"),
@@ -192,3 +195,25 @@ def test_an_arrays_own_exception_reaches_the_caller():
 
     with pytest.raises(ConnectionError, match="the store is gone"):
         mixtide.KMeans().fit(Failing(X, 1))
+
+
+def test_names_of_columns_are_checked_in_files_too():
+    frame = pd.DataFrame(X[:99], columns=list("abcdef"))
+    frame.to_csv("rows.csv", index=False)
+    frame.iloc[:, ::-1].to_csv("reversed.csv", index=False)
+    for model in (mixtide.KMeans(2).fit(frame), mixtide.GaussianMixture(2).fit("rows.csv")):
+        np.testing.assert_array_equal(model.predict("rows.csv"), model.predict(frame))
+        for rows in ("reversed.csv", Dataset(frame.iloc[:, ::-1]), frame.iloc[:, ::-1]):
+            with pytest.raises(ValueError, match="feature names should match"):
+                model.predict(rows)
+
+
+def test_late_labels_are_those_of_the_fit():
+    np.save("rows.npy", X)
+    model = mixtide.KMeans(3, random_state=np.int8(0), relocate=np.True_).fit("rows.npy", sample_weight=2)
+    expected, twin = model.predict(X), copy.deepcopy(model)
+    model.cluster_centers_[:] = model.cluster_centers_[::-1].copy()
+    np.testing.assert_array_equal(model.labels_, expected)
+    Path("rows.npy").unlink()
+    with pytest.raises(AttributeError, match="cannot be read now.*rows.npy"):
+        _ = twin.labels_

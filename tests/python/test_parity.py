@@ -198,3 +198,17 @@ def test_same_bits_as_the_command_line(dtype):
         for name in ("weights", "means", "covariances"):
             assert_bits(getattr(ours, name + "_"), name)
         assert mixtide.load("model.h5").score(X) == ours.score(X) == figures["log_likelihood"]
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_attributes_that_are_set_by_hand(form):
+    X = blobs()
+    theirs = sklearn.mixture.GaussianMixture(3, covariance_type=form, random_state=0).fit(X)
+    for name in ("covariances_", "precisions_cholesky_"):
+        for ours in (mixtide.GaussianMixture(), mixtide.GaussianMixture(3).fit(X / 2)):
+            ours.covariance_type, ours.weights_, ours.means_ = form, theirs.weights_, theirs.means_
+            setattr(ours, name, getattr(theirs, name))
+            assert_close(ours.score_samples(X), theirs.score_samples(X))
+    online = mixtide.MiniBatchKMeans(1)
+    online.cluster_centers_ = np.zeros((1, 5), int)
+    assert_close(online.partial_fit(X).cluster_centers_[0], X.mean(axis=0))

@@ -68,5 +68,8 @@ bad[5, 1] = np.nan
 for rows, words in ((bad, "rank 1: row 5, column 1"), (X[:, :3], "rank 1 has 3 columns"), (X[0], "2D array")):
     with pytest.raises(ValueError, match=words):
         mixtide.GaussianMixture(2, comm=world).fit(rows if world.rank == 1 else X)
-assert mixtide.GaussianMixture(2, comm=world).fit(X).converged_
+with pytest.raises(ValueError, match="all with rows must"):
+    mixtide.KMeans(2, comm=world).fit(X, sample_weight=2 if world.rank == 1 else None)
+model = mixtide.KMeans(2, comm=world)
+assert (model.fit(X, sample_weight=2) if world.rank == 0 else model.fit(X[:0])).n_iter_ > 0
 """)

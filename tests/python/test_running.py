@@ -1,6 +1,7 @@
 """Fits live with the rest of a program: signals, threads, forks, a terminal and its memory."""
 
 import os
+import pickle
 import pty
 import re
 import signal
@@ -163,3 +164,34 @@ def test_a_missing_library_is_named_with_its_package(tmp_path):
     result = subprocess.run([sys.executable, "-B", "-c", "import mixtide"], capture_output=True, text=True)
     assert "ImportError: mixtide needs the system library libtbb.so.x" in result.stderr
     assert "apt-get install libtbb-dev" in result.stderr
+
+
+@pytest.mark.parametrize(
+    "work", ["GaussianMixture(3, tol=0, max_iter=10**9).fit(X)", "list(Dataset(X).blocks())"]
+)
+def test_the_interpreter_may_end_while_a_daemon_thread_works(work):
+    code = f"""
+import threading, time, numpy as np
+from mixtide import Dataset, GaussianMixture
+X = np.random.default_rng(0).normal(size=(20_000, 4))
+def forever():
+    while True:
+        {work}
+threading.Thread(target=forever, daemon=True).start()
+time.sleep(0.3)
+print("done")
+"""
+    assert python(code) == "done\n"
+
+
+@pytest.mark.parametrize("kind", [mixtide.KMeans, mixtide.MiniBatchKMeans, mixtide.GaussianMixture])
+def test_a_failed_fit_changes_nothing(kind):
+    X = blobs()
+    bad = np.full((9, 2), np.nan)
+    model = kind(3)
+    for _ in range(2):
+        before = pickle.dumps(model)
+        with pytest.raises(mixtide.Error, match="NaN"):
+            model.fit(bad)
+        assert pickle.dumps(model) == before
+        model.fit(X)
