@@ -304,7 +304,7 @@ class GaussianMixture(DensityMixin, ModelEstimator):  # type: ignore[misc]
         self._checksums = _checksum(self.precisions_cholesky_), _checksum(covariances)
 
     def _current_covariances(self) -> tuple[str, Any]:
-        """Users may set either attribute. scikit-learn scores with the factors, so a change to those counts."""
+        """Users may set either attribute. scikit-learn scores with the factors, so those count too."""
         covariances: Any = getattr(self, "covariances_", None)
         factors = getattr(self, "precisions_cholesky_", covariances)
         form = self.covariance_type
