@@ -1,22 +1,19 @@
 // K-means in two steps. A product in float32 or in integers bounds every distance from below. The centre with
 // the least bound is measured in float64, and is the nearest if that beats all other bounds; otherwise the
 // stripes of centres whose bounds it does not beat are measured too. So labels and sums are those of float64,
-// at nearly the speed of that product.
-#include <bit>
-#include <cmath>
+// at nearly the speed of that product. Blocks that have bounds from earlier passes get the same labels from a
+// BoundedSearch.
 #include <limits>
 #include <numeric>
 #include <optional>
 
+#include "cpu/bounded_search.hpp"
 #include "cpu/buffers.hpp"
 #include "cpu/kernels.hpp"
+#include "cpu/packed_centres.hpp"
 
 namespace mixtide::algorithms::cpu {
 namespace {
-
-/// Rows with a larger |z|^2 are not screened. Centres beyond 100 times that get no weights: they are at least
-/// ten times that far from every screened row.
-constexpr double largest_square = 1e28;
 
 std::size_t cluster_weight_count(std::size_t centres, std::size_t columns) {
   return round_up(centres, cluster_group) * centre_words(columns);
@@ -44,62 +41,30 @@ std::size_t thread_sums(const SumLayout& layout) {
 }
 
 struct Clusters {
-  Clusters(const Routines& table, const Matrix& matrix, Moments moments, RowSink row_sink)
+  Clusters(const Routines& table, const Matrix& matrix, Moments moments, RowSink row_sink, BoundStore* bounds)
       : routines(table),
         centres(matrix),
         layout{matrix.rows, matrix.columns, moments},
         sink(std::move(row_sink)),
-        frame(frame_of_centres(matrix)),
+        packer(matrix, frame_of_centres(matrix), screens_integers(matrix.columns)),
         groups(round_up(matrix.rows, cluster_group) / cluster_group),
         stripe_groups(groups_in_stripe(groups, matrix.columns)),
-        weights(cluster_weight_count(matrix.rows, matrix.columns)) {
-    // Rounding errors, in units of 2^-24 (|z|^2 + |c|^2): twice each step of the product, once each step of
-    // |z|^2, and a few for the casts.
-    shrink = 1 - static_cast<float>(3 * matrix.columns + 16) * 0x1p-24F;
-    // Rounding to integers moves a row or a centre by at most half the root of D, in its own units.
-    if (screens_integers(matrix.columns))
-      shrink -= 1.05F * std::sqrt(static_cast<float>(matrix.columns)) / integer_length;
-    for (std::size_t k = 0; k < groups * cluster_group; ++k) pack(k);
-  }
-
-  void pack(std::size_t k) {
-    float* offset =
-        &weights[k / cluster_group * cluster_group * centre_words(centres.columns) + k % cluster_group];
-    if (k >= centres.rows) {
-      *offset = std::numeric_limits<float>::max() / 2;
-      return;
-    }
-    const auto framed = [&](std::size_t d) { return (centres(k, d) - frame.centre[d]) * frame.scale[d]; };
-    double square = 0;
-    for (std::size_t d = 0; d < centres.columns; ++d) square += framed(d) * framed(d);
-    if (square > 100 * largest_square) {
-      *offset = static_cast<float>(10 * largest_square);
-      return;
-    }
-    *offset = static_cast<float>(square * shrink - 1e-30);  // The last term covers underflow.
-    if (!screens_integers(centres.columns)) {
-      for (std::size_t d = 0; d < centres.columns; ++d)
-        offset[(d + 1) * cluster_group] = static_cast<float>(-2 * framed(d));
-      return;
-    }
-    const double scale = integer_length / std::sqrt(std::max<double>(square, least_scaled_square));
-    offset[cluster_group] = static_cast<float>(-2 / scale);
-    const auto rounded = [&](std::size_t d) -> std::uint32_t {
-      return d < centres.columns ? static_cast<std::uint16_t>(std::lrint(framed(d) * scale)) : 0;
-    };
-    for (std::size_t d = 0; d < centres.columns; d += 2)
-      offset[(d / 2 + 2) * cluster_group] = std::bit_cast<float>(rounded(d) | rounded(d + 1) << 16);
+        weights(cluster_weight_count(matrix.rows, matrix.columns)),
+        bounded(bounds != nullptr ? BoundedPass::make(table, *bounds, matrix, packer.frame()) : nullptr) {
+    const std::size_t group_words = cluster_group * centre_words(matrix.columns);
+    for (std::size_t k = 0; k < groups * cluster_group; ++k)
+      packer.pack(k, &weights[k / cluster_group * group_words + k % cluster_group], cluster_group);
   }
 
   const Routines& routines;
   const Matrix& centres;
   SumLayout layout;
   RowSink sink;
-  Frame frame;
+  CentrePacker packer;
   std::size_t groups;
   std::size_t stripe_groups;
-  float shrink = 1;
   Aligned<float> weights;
+  std::unique_ptr<BoundedPass> bounded;
 };
 
 class ClusterWorker {
@@ -109,19 +74,26 @@ class ClusterWorker {
         step_(cluster_chunk_rows(clusters.layout)),
         chunk_(step_, clusters.layout.columns),
         stripe_least_((clusters.groups / clusters.stripe_groups + 1) * step_),
-        sums_(thread_sums(clusters.layout)) {}
+        sums_(thread_sums(clusters.layout)) {
+    if (clusters.bounded) search_.emplace(*clusters.bounded);
+  }
 
   void process(const engine::Block& block, engine::ExactSums& total) {
     const SumLayout& layout = clusters_.layout;
     const bool side_by_side = layout.moments != Moments::none && !sums_in_turn(layout);
     labels_.resize(block.rows);
     distances_.resize(block.rows);
-    for (std::size_t first = 0; first < block.rows; first += step_) {
-      const engine::Block rows = rows_of(block, first, std::min(step_, block.rows - first));
-      assign(rows, bytes_of(block, first + rows.rows, step_), &labels_[first], &distances_[first]);
+    const bool bounded = search_ && search_->begin(block);
+    for (std::size_t first = 0, count = 0; first < block.rows; first += count) {
+      count = bounded ? search_->advance(labels_.data(), distances_.data()) : 0;
+      if (count == 0) {
+        count = std::min(step_, block.rows - first);
+        assign(rows_of(block, first, count), bytes_of(block, first + count, step_), &labels_[first],
+               &distances_[first]);
+      }
       if (!side_by_side) continue;
-      clusters_.routines.exact.add_rows(rows, clusters_.centres, &labels_[first], layout.moments,
-                                        &sums_[layout.count(0)], layout.stride());
+      clusters_.routines.exact.add_rows(rows_of(block, first, count), clusters_.centres, &labels_[first],
+                                        layout.moments, &sums_[layout.count(0)], layout.stride());
     }
     total.add(SumLayout::score,
               block.weights != nullptr
@@ -141,17 +113,19 @@ class ClusterWorker {
   void assign(const engine::Block& rows, std::span<const std::byte> upcoming, std::int32_t* labels,
               double* distances) {
     const Routines& routines = clusters_.routines;
+    const Frame& frame = clusters_.packer.frame();
     const ChunkView<float> view = chunk_.view(rows.rows, upcoming);
     Screened screened;
     screened.stripe_least = stripe_least_.data();
-    routines.cluster.load(rows, clusters_.frame, view);
+    routines.cluster.load(rows, frame, view);
     routines.cluster.screen(
-        view, {clusters_.weights.data(), clusters_.groups, clusters_.stripe_groups, clusters_.shrink},
+        view,
+        {clusters_.weights.data(), clusters_.groups, clusters_.stripe_groups, clusters_.packer.shrink()},
         screened);
-    const auto in_range = [&](std::size_t row) { return screened.square[row] <= largest_square; };
+    const auto in_range = [&](std::size_t row) { return screened.square[row] <= largest_screened_square; };
     for (std::size_t row = 0; row < rows.rows; ++row) labels[row] = in_range(row) ? screened.label[row] : 0;
     routines.exact.distances(rows, clusters_.centres, labels, distances);
-    const double to_frame = clusters_.frame.scale[0] * clusters_.frame.scale[0];
+    const double to_frame = frame.scale[0] * frame.scale[0];
     for (std::size_t row = 0; row < rows.rows; ++row) {
       const double framed =
           in_range(row) ? distances[row] * to_frame : std::numeric_limits<double>::infinity();
@@ -216,6 +190,7 @@ class ClusterWorker {
   std::size_t step_;
   Chunk<float> chunk_;
   Aligned<float> stripe_least_;
+  std::optional<BoundedSearch> search_;
   std::optional<Nearest> nearest_to_zero_;
   std::vector<std::pair<std::int32_t, std::uint32_t>> order_;  ///< Labels and rows.
   std::vector<double> sums_;
@@ -226,8 +201,8 @@ class ClusterWorker {
 }  // namespace
 
 std::unique_ptr<engine::SumKernel> make_cluster_kernel(const Setting& setting, const Matrix& centres,
-                                                       Moments moments, RowSink sink) {
-  Clusters clusters(setting.routines, centres, moments, std::move(sink));
+                                                       Moments moments, RowSink sink, BoundStore* bounds) {
+  Clusters clusters(setting.routines, centres, moments, std::move(sink), bounds);
   const std::size_t sums = clusters.layout.size();
   return std::make_unique<WorkerKernel<Clusters, ClusterWorker>>(std::move(clusters), setting.threads, sums);
 }

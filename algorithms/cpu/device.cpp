@@ -6,6 +6,7 @@
 
 #include <mixtide/algorithms/mixture_sums.hpp>
 
+#include "cpu/bound_store.hpp"
 #include "cpu/kernels.hpp"
 
 namespace mixtide::algorithms {
@@ -13,17 +14,22 @@ namespace {
 
 class CpuKernels : public Kernels {
  public:
-  CpuKernels(const cpu::Setting& setting, Precision precision) : setting_(setting), precision_(precision) {}
+  CpuKernels(const cpu::Setting& setting, const engine::Dataset& data, const Workload& workload)
+      : setting_(setting), precision_(workload.precision), bounds_(data, workload) {}
 
   std::unique_ptr<ColumnKernel> column_sums(std::span<const double> origin) override {
     return cpu::make_column_kernel(setting_, origin);
   }
   std::unique_ptr<engine::SumKernel> cluster_sums(const Matrix& centres, Moments moments) override {
-    return cpu::make_cluster_kernel(setting_, centres, moments, nullptr);
+    return cpu::make_cluster_kernel(setting_, centres, moments, nullptr, &bounds_);
   }
   std::unique_ptr<engine::SumKernel> nearest(const Matrix& centres, RowSink sink) override {
-    return cpu::make_cluster_kernel(setting_, centres, Moments::none, std::move(sink));
+    // Re-seeding asks about some of the centres, and the bounds are for all.
+    return cpu::make_cluster_kernel(setting_, centres, Moments::none, std::move(sink),
+                                    centres.rows < bounds_.centres() ? nullptr : &bounds_);
   }
+  void keep_bounds(const engine::Context& context) override { bounds_.open(context); }
+  void drop_bounds(const engine::Context& context) override { bounds_.close(context); }
   std::unique_ptr<engine::SumKernel> mixture_sums(const GmmModel& model, Moments moments,
                                                   std::span<const std::uint32_t> careful) override {
     return mixture(model, {precision_, moments, careful});
@@ -45,6 +51,7 @@ class CpuKernels : public Kernels {
 
   cpu::Setting setting_;
   Precision precision_;
+  cpu::BoundStore bounds_;
 };
 
 class CpuSampleKernels : public SampleKernels {
@@ -98,7 +105,7 @@ class CpuDevice : public Device {
 
   std::unique_ptr<Kernels> bind(engine::Context& /*context*/, const engine::Dataset& data,
                                 const Workload& workload) override {
-    return std::make_unique<CpuKernels>(cpu::Setting{routines_, data.threads()}, workload.precision);
+    return std::make_unique<CpuKernels>(cpu::Setting{routines_, data.threads()}, data, workload);
   }
 
   engine::Need sample_need(const Workload& workload) const override {

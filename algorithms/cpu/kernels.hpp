@@ -48,9 +48,12 @@ class WorkerKernel : public Base {
 std::unique_ptr<ColumnKernel> make_column_kernel(const Setting& setting, std::span<const double> origin);
 engine::Need column_need(std::size_t columns);
 
-/// `sink` may be empty.
+class BoundStore;
+
+/// `sink` may be empty. `bounds` outlives the kernel.
 std::unique_ptr<engine::SumKernel> make_cluster_kernel(const Setting& setting, const Matrix& centres,
-                                                       Moments moments, RowSink sink);
+                                                       Moments moments, RowSink sink,
+                                                       BoundStore* bounds = nullptr);
 engine::Need cluster_need(const SumLayout& layout, std::size_t block_rows);
 
 struct MixtureRequest {

@@ -41,6 +41,7 @@ void warn_of_reseeded_clusters(const engine::Context& context, std::size_t count
 
 void Lloyd::iterate(const Workspace& work, std::optional<double> holdout) {
   const engine::Stopwatch clock;
+  work.kernels.keep_bounds(work.context);
   const std::size_t number = course_.history.size() + 1;
   const engine::Pass pass{fmt::format("k-means {}/{}", number, settings_.iterations),
                           settings_.iterations - number + 1};
@@ -111,6 +112,7 @@ std::size_t reseed_empty(const Workspace& work, Matrix& centres, std::span<const
 engine::ExactSums Lloyd::measure(const Workspace& work, Moments moments) const {
   engine::ExactSums sums =
       sum_pass(work, {"k-means, final pass"}, [&] { return work.kernels.cluster_sums(centres_, moments); });
+  work.kernels.drop_bounds(work.context);
   const SumLayout layout{centres_.rows, centres_.columns, moments};
   std::size_t used = 0;
   for (std::size_t k = 0; k < centres_.rows; ++k) used += sums[layout.count(k)] > 0 ? 1 : 0;

@@ -201,6 +201,7 @@ engine::Need StartingCentres::Settings::need(std::size_t columns) const {
 }
 
 bool StartingCentres::step(const Workspace& work) {
+  if (seeding_.measures() || relocates_) work.kernels.keep_bounds(work.context);
   if (seeded_) return relocation_.step(work);
   seeded_ = seeding_.step(work);
   if (seeded_ && relocates_) relocation_.begin(seeding_.take_centres());

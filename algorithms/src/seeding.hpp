@@ -19,6 +19,8 @@ class Seeding {
   Seeding(KMeansInit method, std::size_t count, engine::Random random)
       : method_(method), count_(count), random_(random) {}
 
+  /// Whether it measures distances at all.
+  bool measures() const { return method_ != KMeansInit::random; }
   /// Collective. True once finished.
   bool step(const Workspace& work);
   Matrix take_centres() { return std::exchange(centres_, {}); }

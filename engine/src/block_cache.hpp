@@ -8,25 +8,9 @@
 
 #include <mixtide/engine/budget.hpp>
 #include <mixtide/engine/catalog.hpp>
+#include <mixtide/engine/pages.hpp>
 
 namespace mixtide::engine {
-
-/// Memory straight from the system, so that freeing it lowers the resident size at once.
-class Pages {
- public:
-  explicit Pages(std::size_t bytes);
-  Pages(const Pages&) = delete;
-  Pages& operator=(const Pages&) = delete;
-  ~Pages();
-
-  /// What `bytes` cost, bookkeeping included.
-  static std::uint64_t footprint(std::size_t bytes);
-  std::byte* data() const { return data_; }
-
- private:
-  std::size_t bytes_;
-  std::byte* data_;
-};
 
 /// Keeps a fixed run of the blocks of a range, at first the leading ones. Passes are cyclic, so keeping the
 /// most recent would never hit. Thread-safe.

@@ -104,6 +104,11 @@ class Kernels {
   virtual std::unique_ptr<engine::SumKernel> cluster_sums(const Matrix& centres, Moments moments) = 0;
   /// The same assignment, row by row. Its sums are cluster_sums(centres, Moments::none).
   virtual std::unique_ptr<engine::SumKernel> nearest(const Matrix& centres, RowSink sink) = 0;
+  /// Between these, a device may remember bounds on each row's distances in memory that is left. That speeds
+  /// up passes whose centres are the last ones, moved a little or with more at the end, and changes no
+  /// result. Neither is collective, and either may be repeated, but not while a kernel exists.
+  virtual void keep_bounds(const engine::Context& /*context*/) {}
+  virtual void drop_bounds(const engine::Context& /*context*/) {}
 
   /// The E-step, with Moments::none, or else Moments::second for diagonal and spherical covariances and
   /// Moments::cross for full ones. Components listed in `careful`, like those the kernel
