@@ -94,11 +94,16 @@ HWY_NOINLINE void multiply_listed(const RoundedRows& rounded, const std::uint16_
     const std::int16_t* rows[height];
 #pragma GCC unroll 8
     for (std::size_t r = 0; r < height; ++r) rows[r] = integers + listed[first + r] * pitch;
+#pragma GCC unroll 8
+    for (std::size_t r = 0; r < height; ++r) {
+      const std::int16_t* next = integers + listed[first + height + r] * pitch;
+      __builtin_prefetch(next);
+      __builtin_prefetch(next + 32);
+    }
     hn::Vec<decltype(words)> sums[height * vectors], other_sums[height * vectors];
 #pragma GCC unroll 16
     for (std::size_t i = 0; i < height * vectors; ++i) sums[i] = other_sums[i] = hn::Zero(words);
     std::size_t step = 0;
-#pragma GCC unroll 2
     do {
       hn::Vec<D> centres[vectors];
 #pragma GCC unroll 16

@@ -43,7 +43,7 @@ struct Doubt {
 struct PanelTask {
   const float* panel = nullptr;
   std::int32_t first_slot = 0;
-  const std::uint16_t* listed = nullptr;  ///< Valid rows fill it up to a multiple of panel_centres.
+  const std::uint16_t* listed = nullptr;  ///< Followed by panel_centres more valid rows.
   std::size_t count = 0;
   float to_bound = 0;       ///< From a distance in the frame.
   Bound* bounds = nullptr;  ///< [row].

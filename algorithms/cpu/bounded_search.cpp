@@ -7,6 +7,8 @@
 namespace mixtide::algorithms::cpu {
 namespace {
 
+constexpr std::size_t prepared_rows = 4;
+
 /// Enough to make long lists for each group, while their integers stay in the second-level cache.
 std::size_t searched_rows(std::size_t columns) { return std::clamp<std::size_t>(256 / columns, 1, 4) * 256; }
 
@@ -73,13 +75,8 @@ std::size_t BoundedSearch::advance(std::int32_t* labels, double* distances) {
   // A centre that is gone took all bounds with it, and any other serves as a first guess.
   const auto last = static_cast<std::int32_t>(pass_.centres.rows - 1);
   for (std::size_t row = 0; row < count; ++row) labels_[row] = std::min(remembered[row], last);
-  table_.round_rows(rows_, pass_.packer.frame(), rounded_, spare_row_.data());
-  pass_.routines.exact.distances(rows_, pass_.centres, labels_, distances_);
-  for (std::size_t row = 0; row < count; ++row) {
-    aim(row);
-    settle_unscreened(row);
-    terms_[row].square *= pass_.packer.shrink();
-  }
+  for (std::size_t row = 0; row < count; row += prepared_rows)
+    prepare(row, std::min(prepared_rows, count - row));
   std::fill(upper_.data() + count, upper_.data() + step_, 0);
 
   measured_ = 0;
@@ -92,6 +89,23 @@ std::size_t BoundedSearch::advance(std::int32_t* labels, double* distances) {
   first_row_ += count;
   if (first_row_ == block_.rows) finish_block();
   return count;
+}
+
+/// Rounds a few rows and measures their own centres, while those of the next few are fetched.
+void BoundedSearch::prepare(std::size_t first, std::size_t count) {
+  for (std::size_t row = first + count; row < std::min(first + 2 * count, rows_.rows); ++row) {
+    prefetch_start(std::as_bytes(pass_.centres.row(static_cast<std::size_t>(labels_[row]))));
+    prefetch_start(bytes_of(rows_, std::min(row + 4 * count, rows_.rows), 1));
+  }
+  const engine::Block rows = rows_of(rows_, first, count);
+  table_.round_rows(rows, pass_.packer.frame(),
+                    {rows.columns, &integers_[first * rounded_.pitch()], &terms_[first]}, spare_row_.data());
+  pass_.routines.exact.distances(rows, pass_.centres, labels_ + first, distances_ + first);
+  for (std::size_t row = first; row < first + count; ++row) {
+    aim(row);
+    settle_unscreened(row);
+    terms_[row].square *= pass_.packer.shrink();
+  }
 }
 
 void BoundedSearch::finish_block() {

@@ -42,6 +42,7 @@ class BoundedSearch {
   std::size_t advance(std::int32_t* labels, double* distances);
 
  private:
+  void prepare(std::size_t first, std::size_t count);
   void aim(std::size_t row);
   void settle_unscreened(std::size_t row);
   bool search_group(std::size_t group);

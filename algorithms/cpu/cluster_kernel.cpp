@@ -3,6 +3,7 @@
 // stripes of centres whose bounds it does not beat are measured too. So labels and sums are those of float64,
 // at nearly the speed of that product. Blocks that have bounds from earlier passes get the same labels from a
 // BoundedSearch.
+#include <array>
 #include <limits>
 #include <numeric>
 #include <optional>
@@ -20,7 +21,7 @@ std::size_t cluster_weight_count(std::size_t centres, std::size_t columns) {
 }
 
 constexpr std::size_t most_stripes = 256;
-constexpr std::size_t side_by_side_bytes = 1 << 20;
+constexpr std::size_t side_by_side_bytes = 512 << 10;
 
 /// Long enough that keeping a stripe's least bound costs little beside its products.
 std::size_t groups_in_stripe(std::size_t groups, std::size_t columns) {
@@ -158,17 +159,34 @@ class ClusterWorker {
     return nearest;
   }
 
+  /// Orders the rows by label, and those of one label as they come.
+  void sort_by_label() {
+    constexpr int digit_bits = 8;
+    order_.resize(labels_.size());
+    spare_order_.resize(labels_.size());
+    std::iota(order_.begin(), order_.end(), 0);
+    for (int shift = 0; (clusters_.layout.components - 1) >> shift > 0; shift += digit_bits) {
+      const auto digit = [&](std::int32_t label) { return label >> shift & ((1 << digit_bits) - 1); };
+      std::array<std::uint32_t, (1 << digit_bits) + 1> places{};
+      for (const std::int32_t label : labels_) ++places[digit(label) + 1];
+      std::partial_sum(places.begin(), places.end(), places.begin());
+      for (const std::uint32_t row : order_) spare_order_[places[digit(labels_[row])]++] = row;
+      order_.swap(spare_order_);
+    }
+  }
+
   void add_in_turn(const engine::Block& block, engine::ExactSums& total) {
+    constexpr std::size_t ahead = 6;
     const SumLayout& layout = clusters_.layout;
-    order_.resize(block.rows);
-    for (std::size_t row = 0; row < block.rows; ++row)
-      order_[row] = {labels_[row], static_cast<std::uint32_t>(row)};
-    std::ranges::sort(order_);
+    sort_by_label();
     for (std::size_t i = 0; i < order_.size(); ++i) {
-      const auto [label, row] = order_[i];
-      clusters_.routines.exact.add_rows(rows_of(block, row), clusters_.centres, &labels_[row], layout.moments,
+      const std::uint32_t later = order_[std::min(i + ahead, order_.size() - 1)];
+      prefetch_start(bytes_of(block, later, 1));
+      prefetch_start(std::as_bytes(clusters_.centres.row(static_cast<std::size_t>(labels_[later]))));
+      const std::int32_t& label = labels_[order_[i]];
+      clusters_.routines.exact.add_rows(rows_of(block, order_[i]), clusters_.centres, &label, layout.moments,
                                         sums_.data(), 0);
-      if (i + 1 < order_.size() && order_[i + 1].first == label) continue;
+      if (i + 1 < order_.size() && labels_[order_[i + 1]] == label) continue;
       total.add(layout.count(static_cast<std::size_t>(label)), sums_);
       std::ranges::fill(sums_, 0.0);
     }
@@ -192,7 +210,8 @@ class ClusterWorker {
   Aligned<float> stripe_least_;
   std::optional<BoundedSearch> search_;
   std::optional<Nearest> nearest_to_zero_;
-  std::vector<std::pair<std::int32_t, std::uint32_t>> order_;  ///< Labels and rows.
+  std::vector<std::uint32_t> order_;
+  std::vector<std::uint32_t> spare_order_;
   std::vector<double> sums_;
   std::vector<std::int32_t> labels_;
   std::vector<double> distances_;
