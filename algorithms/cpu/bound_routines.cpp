@@ -78,8 +78,24 @@ inline constexpr std::size_t panel_vectors = panel_centres / lanes<D>;
 template <class D>
 inline constexpr std::size_t listed_tile = std::max<std::size_t>(8 / panel_vectors<D>, 1);
 
+/// As add_pair_products, for a pair in memory. If `Fused`, in the one instruction of AVX-512 VNNI.
+template <class D, bool Fused, class Words>
+HWY_INLINE void add_row_pair(const std::int16_t* pair, hn::Vec<D> centres, Words& sum, Words& other_sum) {
+#if HWY_TARGET == HWY_AVX3
+  if constexpr (Fused) {
+    asm("vpdpwssd %2%{1to16%}, %1, %0"
+        : "+v"(sum.raw)
+        : "v"(centres.raw), "m"(*reinterpret_cast<const std::int16_t(*)[2]>(pair)));
+    return;
+  }
+#endif
+  std::int32_t bits = 0;
+  std::memcpy(&bits, pair, sizeof bits);
+  add_pair_products<D>(hn::BitCast(D(), hn::Set(hn::RebindToSigned<D>(), bits)), centres, sum, other_sum);
+}
+
 /// Writes [row][centre] for whole tiles of rows. Inlined, it would not keep its sums in registers.
-template <class D>
+template <class D, bool Fused>
 HWY_NOINLINE void multiply_listed(const RoundedRows& rounded, const std::uint16_t* HWY_RESTRICT listed,
                                   std::size_t count, const float* HWY_RESTRICT pairs,
                                   std::int32_t* HWY_RESTRICT products) {
@@ -111,12 +127,10 @@ HWY_NOINLINE void multiply_listed(const RoundedRows& rounded, const std::uint16_
         centres[v] = hn::Load(d, pairs + step * panel_centres + v * lanes<D>);
 #pragma GCC unroll 8
       for (std::size_t r = 0; r < height; ++r) {
-        std::int32_t bits = 0;
-        std::memcpy(&bits, rows[r] + 2 * step, sizeof bits);
-        const auto pair = hn::BitCast(d, hn::Set(words, bits));
 #pragma GCC unroll 16
         for (std::size_t v = 0; v < vectors; ++v)
-          add_pair_products<D>(pair, centres[v], sums[r * vectors + v], other_sums[r * vectors + v]);
+          add_row_pair<D, Fused>(rows[r] + 2 * step, centres[v], sums[r * vectors + v],
+                                 other_sums[r * vectors + v]);
       }
     } while (++step != steps);
 #pragma GCC unroll 16
@@ -157,7 +171,7 @@ HWY_INLINE hn::Vec<D> lower_bounds(const float* panel, std::int32_t first_slot, 
                         hn::Set(d, std::numeric_limits<float>::max() / 2), lower);
 }
 
-template <class D>
+template <class D, bool Fused>
 std::size_t screen_listed(const RoundedRows& rounded, const PanelTask& given, Doubt* HWY_RESTRICT doubts) {
   const D d;
   const hn::RebindToSigned<D> words;
@@ -171,7 +185,7 @@ std::size_t screen_listed(const RoundedRows& rounded, const PanelTask& given, Do
   for (std::size_t first = 0; first < all; first += batch) {
     const std::uint16_t* listed = all_listed + first;
     const std::size_t count = std::min(batch, all - first);
-    multiply_listed<D>(rounded, listed, count, panel + 2 * panel_centres, products);
+    multiply_listed<D, Fused>(rounded, listed, count, panel + 2 * panel_centres, products);
     std::fill(products + round_up(count, listed_tile<D>) * panel_centres,
               products + round_up(count, std::max(lanes<D>, listed_tile<D>)) * panel_centres, 0);
     for (std::size_t top = 0; top < count; top += lanes<D>) {
@@ -207,15 +221,20 @@ std::size_t screen_listed(const RoundedRows& rounded, const PanelTask& given, Do
   return in_doubt;
 }
 
-template <std::size_t Bytes>
+template <std::size_t Bytes, bool Fused = false>
 const BoundRoutines* bound_table() {
   using Floats = hn::CappedTag<float, Bytes / 4>;
   static const BoundRoutines table{round_rows<Floats>, select_rows<hn::CappedTag<Bound, Bytes / 2>>,
-                                   screen_listed<Floats>};
+                                   screen_listed<Floats, Fused>};
   return &table;
 }
 
-const BoundRoutines* widest_bound_table() { return bound_table<64>(); }
+const BoundRoutines* widest_bound_table() {
+#if HWY_TARGET == HWY_AVX3
+  if (__builtin_cpu_supports("avx512vnni")) return bound_table<64, true>();
+#endif
+  return bound_table<64>();
+}
 
 }  // namespace mixtide::algorithms::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

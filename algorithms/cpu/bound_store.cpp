@@ -12,10 +12,11 @@
 namespace mixtide::algorithms::cpu {
 namespace {
 
-/// With fewer of any of these, bounds cost more than they save.
-constexpr std::size_t least_bounded_centres = 48;
-constexpr std::size_t least_bounded_columns = 1;
+/// In smaller problems, bounds cost more than they save.
 constexpr std::uint64_t least_bounded_rows = 8192;
+bool bounds_pay(std::size_t centres, std::size_t columns) {
+  return centres >= 128 && columns >= 8 && centres * columns >= 8192;
+}
 
 /// Where memory is short, a few bounds for every row save more than many for some.
 constexpr std::size_t least_row_groups = 8;
@@ -42,8 +43,7 @@ BlockBounds::BlockBounds(std::size_t rows, std::size_t groups)
 BoundStore::BoundStore(const engine::Dataset& data, const Workload& workload)
     : data_(data),
       workload_(workload),
-      wanted_(bounds_allowed() && workload.clusters >= least_bounded_centres &&
-              data.columns() >= least_bounded_columns &&
+      wanted_(bounds_allowed() && bounds_pay(workload.clusters, data.columns()) &&
               data.my_blocks().size() * data.layout().block_rows() >= least_bounded_rows) {}
 
 void BoundStore::open(const engine::Context& context) {
@@ -84,12 +84,14 @@ void BoundStore::limit(std::uint64_t bytes) {
 }
 
 const CentreGroups* BoundStore::follow(const Matrix& centres, double frame_scale) {
+  const bool pays = bounds_pay(centres.rows, centres.columns);
+  if (!pays && this->centres() > 0) limit(0);  // Only candidates or centres on trial were enough.
   {
     const std::lock_guard lock(mutex_);
     if (capacity_ == 0) groups_.reset();
   }
   // Past that scale, squared distances underflow by more than the bounds allow for.
-  if (!groups_ || centres.rows < least_bounded_centres || frame_scale > 0x1p400) return nullptr;
+  if (!groups_ || !pays || frame_scale > 0x1p400) return nullptr;
   groups_->follow(centres, frame_scale);
   return &*groups_;
 }
