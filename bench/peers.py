@@ -17,17 +17,18 @@ Array = NDArray[np.floating[Any]]
 
 
 @dataclass
-class Run:
-    rows: int
-    iteration_seconds: list[float]
-    centres: Array
-
-
-@dataclass
 class Mixture:
     weights: Array
     means: Array
     variances: Array  # K x D, or K x D x D for full covariances.
+
+
+@dataclass
+class Run:
+    rows: int
+    iteration_seconds: list[float]
+    centres: Array
+    mixture: Mixture | None = None
 
 
 def describe() -> str:
@@ -70,7 +71,8 @@ def em(rows: Array, start: Mixture, iterations: int, regularization: float) -> R
         model.fit(rows)
     if any(part.dtype != rows.dtype for part in (model.weights_, model.means_, model.precisions_cholesky_)):
         raise RuntimeError(f"scikit-learn did not compute in {rows.dtype}")
-    return Run(len(rows), np.diff(stamps).tolist(), model.means_)
+    mixture = Mixture(model.weights_, model.means_, model.covariances_)
+    return Run(len(rows), np.diff(stamps).tolist(), model.means_, mixture)
 
 
 def lloyd(rows: Array, start: Array, iterations: int) -> Run:
