@@ -10,14 +10,21 @@
 
 namespace mixtide::engine {
 
-Pipeline::Seats::Seats(std::size_t count) {
+Pipeline::Seats::Seats(std::size_t count) : last_users_(count) {
   while (count > 0) free_.push_back(--count);
 }
 
 std::size_t Pipeline::Seats::take() {
   const std::lock_guard lock(mutex_);
-  const std::size_t seat = free_.back();
-  free_.pop_back();
+  const auto last_used_by = [&](std::thread::id user) {
+    return std::find_if(free_.rbegin(), free_.rend(), [&](std::size_t one) { return last_users_[one] == user; });
+  };
+  auto place = last_used_by(std::this_thread::get_id());
+  if (place == free_.rend()) place = last_used_by({});
+  if (place == free_.rend()) place = free_.rbegin();
+  const std::size_t seat = *place;
+  free_.erase(std::next(place).base());
+  last_users_[seat] = std::this_thread::get_id();
   return seat;
 }
 

@@ -7,6 +7,7 @@
 #include <exception>
 #include <memory>
 #include <mutex>
+#include <thread>
 #include <vector>
 
 #include <mixtide/engine/pass.hpp>
@@ -48,8 +49,8 @@ class Pipeline {
   Effort effort() const;
 
  private:
-  /// Hands out the numbers below a count. The last one returned is the next one taken, while its memory is
-  /// warm.
+  /// Hands out the numbers below a count. A thread gets the one that it had last, or else an unused one, so
+  /// that it works in memory that it touched first: in its own cache, and on its own socket.
   class Seats {
    public:
     explicit Seats(std::size_t count);
@@ -59,6 +60,7 @@ class Pipeline {
    private:
     std::mutex mutex_;
     std::vector<std::size_t> free_;
+    std::vector<std::thread::id> last_users_;
   };
 
   /// A batch and its buffers. A fixed number of them circulate, which is what bounds the memory of a pass.

@@ -1,8 +1,11 @@
 #include <fmt/format.h>
+#include <sched.h>
 #include <sys/resource.h>
 
 #include <algorithm>
 #include <cstdlib>
+#include <filesystem>
+#include <set>
 
 #include <mixtide/gpu/gpus.hpp>
 
@@ -29,10 +32,32 @@ rlim_t limit_of(Resource resource) {
   return limit.rlim_cur;
 }
 
+/// The NUMA nodes of the cores that this process may use, or 0 if Linux does not say.
+std::size_t memory_nodes_in_use() {
+  cpu_set_t cores{};
+  sched_getaffinity(0, sizeof cores, &cores);
+  std::set<std::string> nodes;
+  for (int core = 0; core < CPU_SETSIZE; ++core) {
+    if (!CPU_ISSET(core, &cores)) continue;
+    std::error_code unreadable;
+    const std::string folder = fmt::format("/sys/devices/system/cpu/cpu{}", core);
+    for (const auto& entry : std::filesystem::directory_iterator(folder, unreadable)) {
+      if (const std::string name = entry.path().filename(); name.starts_with("node")) nodes.insert(name);
+    }
+  }
+  return nodes.size();
+}
+
 void examine_process(Findings& found, const engine::HostShare& share, int rank, engine::Runtime& runtime) {
   found.cpu.push_back(algorithms::make_cpu_device()->description());
   found.binding.push_back(fmt::format("rank {} may use {} core(s), and starts {} thread(s)", rank,
                                       share.allowed_cores, runtime.threads()));
+  if (const std::size_t nodes = memory_nodes_in_use(); nodes > 1) {
+    found.binding.push_back(
+        fmt::format("rank {}'s cores lie on {} memory nodes; a rank on each keeps rows near the cores that use "
+                    "them: mpirun --map-by ppr:1:numa --bind-to numa",
+                    rank, nodes));
+  }
   const rlim_t space = limit_of(RLIMIT_AS);
   found.limits.push_back(fmt::format(
       "default --memory {}, address space {}, open files {}", format_bytes(runtime.budget().capacity()),
