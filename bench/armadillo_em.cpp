@@ -1,6 +1,6 @@
 // Runs Armadillo's EM in float32, and prints the seconds of each iteration as JSON.
-// Arguments: ROWS MODEL COLUMNS ITERATIONS FLOOR. Both files are bare float32. The model holds each component's
-// weight, means and variances, and is replaced.
+// Arguments: ROWS MODEL COLUMNS ITERATIONS FLOOR. Both files are bare float32. The model holds each
+// component's weight, means and variances, and is replaced.
 #include <armadillo>
 #include <chrono>
 #include <cstdio>
@@ -9,7 +9,8 @@
 int main(int count, char** arguments) {
   arma::fmat rows;
   arma::fmat packed;
-  if (count != 6 || !rows.load(arguments[1], arma::raw_binary) || !packed.load(arguments[2], arma::raw_binary))
+  if (count != 6 || !rows.load(arguments[1], arma::raw_binary) ||
+      !packed.load(arguments[2], arma::raw_binary))
     return 2;
   const arma::uword columns = std::stoul(arguments[3]);
   rows.reshape(columns, rows.n_elem / columns);

@@ -65,7 +65,9 @@ class Comparison:
         if key not in self.qualities and not isinstance(run.model, Mixture):
             self.qualities[key] = mean_square(run.model, self.corpus.held_out)
         if isinstance(run.model, Mixture) and rows >= ROWS_TO_JUDGE * len(run.model.weights):
-            self.qualities[key] = self.qualities.get(key) or mean_log_likelihood(run.model, self.corpus.held_out)
+            self.qualities[key] = self.qualities.get(key) or mean_log_likelihood(
+                run.model, self.corpus.held_out
+            )
         iterations = race.iterations if whole else len(run.iteration_seconds)
         entry = Entry(program, rows, iterations, seconds, run.peak_bytes, self.qualities.get(key))
         log(f"{race.title}: {program} on {rows:,} rows, {race.rate(entry) / 1e3:,.1f} thousand rows/s")
@@ -90,7 +92,9 @@ class Comparison:
         rows = self.corpus.perturbed if components == LARGE else self.corpus.reference
         # The cost of EM depends on how many components share a row, so it starts at a trained model.
         start = self.corpus.mixture(rows, components, 8)
-        race = Race(f"One exact EM iteration, K={components}, {len(rows):,} rows", len(rows), 1, HELD_OUT, self.host)
+        race = Race(
+            f"One exact EM iteration, K={components}, {len(rows):,} rows", len(rows), 1, HELD_OUT, self.host
+        )
         some = rows.subset(self.arguments.peer_rows) if components == LARGE else rows
         peak = 0.0
         for turn in range(self.arguments.rounds):
@@ -116,7 +120,9 @@ class Comparison:
     def shortlist(self) -> Race:
         rows = self.corpus.perturbed
         start = self.corpus.mixture(rows, LARGE, 0)
-        race = Race(f"Twenty EM iterations, K={LARGE}, {len(rows):,} rows", len(rows), 20, HELD_OUT, self.host)
+        race = Race(
+            f"Twenty EM iterations, K={LARGE}, {len(rows):,} rows", len(rows), 20, HELD_OUT, self.host
+        )
         for options in (["--shortlist"], []):
             run = self.programs.ours("gmm", rows.path, start, race.iterations, *options)
             self.enter(race, " ".join(["mixtide", *options]), len(rows), run, whole=True)
@@ -125,9 +131,13 @@ class Comparison:
         ours, dense = race.best("mixtide --shortlist"), race.best("mixtide")
         for theirs, goal in ((race.best(*EXACT_PEERS), 25), (race.best(KALDI_SELECTING), 10)):
             ratio = theirs.seconds / ours.seconds
-            self.judge(race, f"`--shortlist` is {ratio:.1f}× as fast as {theirs.program}", f"{goal}×", ratio >= goal)
+            self.judge(
+                race, f"`--shortlist` is {ratio:.1f}× as fast as {theirs.program}", f"{goal}×", ratio >= goal
+            )
         gap = math.inf if ours.held_out is None or dense.held_out is None else ours.held_out - dense.held_out
-        self.judge(race, f"Its held-out score differs from dense EM's by {gap:+.4f}", "0.01", abs(gap) <= 0.01)
+        self.judge(
+            race, f"Its held-out score differs from dense EM's by {gap:+.4f}", "0.01", abs(gap) <= 0.01
+        )
         return race
 
     def kmeans(self) -> Race:
@@ -150,7 +160,9 @@ class Comparison:
                     race.findings.append(f"{name} converged after {len(run.iteration_seconds)} iterations.")
         theirs = race.best(*names)
         ratio = theirs.seconds / race.best("mixtide").seconds
-        self.judge(race, f"mixtide's whole command is {ratio:.1f}× as fast as {theirs.program}", "5×", ratio >= 5)
+        self.judge(
+            race, f"mixtide's whole command is {ratio:.1f}× as fast as {theirs.program}", "5×", ratio >= 5
+        )
         gap = 100 * max((inertias["mixtide"] / inertias[name] - 1 for name in names), key=abs)
         self.judge(race, f"Its inertia differs from theirs by up to {gap:+.3f} %", "0.05 %", abs(gap) <= 0.05)
         return race
@@ -164,7 +176,10 @@ class Comparison:
         for dtype, copies in (("float32", 2), ("float64", 1)):
             path = self.corpus.as_hdf5(rows, dtype, copies)
             size = path.stat().st_size >> 20
-            budgets = {f"mixtide, {dtype} in memory": 2 * size + 256, f"mixtide, {dtype} streamed": size // 10}
+            budgets = {
+                f"mixtide, {dtype} in memory": 2 * size + 256,
+                f"mixtide, {dtype} streamed": size // 10,
+            }
             for name, mebibytes in list(budgets.items()) * self.arguments.rounds:
                 run = self.programs.ours("gmm", path, start, 2, "--memory", f"{mebibytes}M")
                 assert run.report is not None
@@ -173,7 +188,9 @@ class Comparison:
                 self.enter(race, name, copies * len(rows), run)
             held, streamed = (race.best(name).seconds for name in budgets)
             finding = f"{size} MiB of {dtype} in the page cache, under `--memory {size // 10}M`, keep"
-            self.judge(race, f"{finding} {100 * held / streamed:.0f} % of the rate", "85 %", held >= 0.85 * streamed)
+            self.judge(
+                race, f"{finding} {100 * held / streamed:.0f} % of the rate", "85 %", held >= 0.85 * streamed
+            )
         return race
 
 
@@ -189,7 +206,9 @@ CASES: dict[str, Callable[[Comparison], Race]] = {
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=positive, default=2, help="turns in the short cases (default 2)")
-    parser.add_argument("--rows", type=positive, default=2_000_000, help="of perturbed speech (default 2000000)")
+    parser.add_argument(
+        "--rows", type=positive, default=2_000_000, help="of perturbed speech (default 2000000)"
+    )
     parser.add_argument(
         "--peer-rows", type=positive, default=32_768, help=f"of those, for peers at K={LARGE} (default 32768)"
     )

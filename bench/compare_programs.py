@@ -62,7 +62,9 @@ class Programs:
         wrapped = words("taskset", "-c", self.core, "time", "--format=%M", f"--output={usage}", *command)
         variables = os.environ | ONE_THREAD | (environment or {})
         began = time.perf_counter()
-        done = subprocess.run(wrapped, capture_output=True, text=True, env=variables, stdin=subprocess.DEVNULL)
+        done = subprocess.run(
+            wrapped, capture_output=True, text=True, env=variables, stdin=subprocess.DEVNULL
+        )
         seconds = time.perf_counter() - began
         if done.returncode != 0:
             sys.exit(f"{shlex.join(words(*command))} ended with status {done.returncode}:\n{done.stderr}")
@@ -96,7 +98,9 @@ class Programs:
     def armadillo_driver(self) -> Path:
         source, driver = HERE / "armadillo_em.cpp", self.work / "armadillo_em"
         if not driver.exists() or driver.stat().st_mtime < source.stat().st_mtime:
-            options = "-O3 -march=native -ffast-math -fno-finite-math-only -DARMA_NO_DEBUG -DARMA_DONT_USE_HDF5"
+            options = (
+                "-O3 -march=native -ffast-math -fno-finite-math-only -DARMA_NO_DEBUG -DARMA_DONT_USE_HDF5"
+            )
             compiler = os.environ.get("CXX", "c++")
             subprocess.run(words(compiler, *options.split(), source, "-o", driver, "-larmadillo"), check=True)
         return driver
@@ -125,7 +129,9 @@ class Programs:
         """
         model, sums, chosen = self.work / "model.dubm", self.work / "sums.acc", f"ark:{self.work}/chosen.ark"
         run_json(self.mixtide, "convert", start, "-o", model, "--to", "kaldi", "--json")
-        archives = [self.kaldi_archive(f"{count}.ark", rows.values[:count]) for count in (UTTERANCE, len(rows))]
+        archives = [
+            self.kaldi_archive(f"{count}.ark", rows.values[:count]) for count in (UTTERANCE, len(rows))
+        ]
         peaks = []
 
         def timed(program: str, options: list[str], output: object) -> float:
@@ -137,7 +143,11 @@ class Programs:
             return (every.seconds - one.seconds) * len(rows) / (len(rows) - UTTERANCE)
 
         selecting = timed("gmm-gselect", [f"--n={KALDI_SELECTS}"], chosen) if select else 0
-        update = ["--remove-low-count-gaussians=false", "--min-gaussian-occupancy=0", "--min-gaussian-weight=0"]
+        update = [
+            "--remove-low-count-gaussians=false",
+            "--min-gaussian-occupancy=0",
+            "--min-gaussian-weight=0",
+        ]
         seconds = []
         for _ in range(iterations):
             seconds.append(timed("gmm-global-acc-stats", [f"--gselect={chosen}"] if select else [], sums))

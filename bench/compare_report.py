@@ -64,7 +64,9 @@ class Race:
             lines.append(f"| {' | '.join(cells)} |")
         lines += ["", *(f"- {finding}" for finding in self.findings)]
         if any(map(self.is_scaled, self.entries)):
-            lines.append("- A scaled time is in proportion to rows and iterations. Memory and quality are as run.")
+            lines.append(
+                "- A scaled time is in proportion to rows and iterations. Memory and quality are as run."
+            )
         return "\n".join(lines) + "\n"
 
 

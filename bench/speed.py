@@ -1,4 +1,7 @@
-"""Times iterations of mixtide and of scikit-learn on real speech features, from the same start, in turns."""
+"""Times iterations of mixtide and of scikit-learn on real speech features, from the same start, in turns.
+
+These are Lloyd, EM in float64, and two cores against one; compare.py has EM in float32 beside all peers.
+"""
 
 import argparse
 import csv
@@ -63,8 +66,6 @@ class Case:
 
 
 CASES = {
-    "em-256": Case(Problem("gmm", 256, "float32"), 6),
-    "em-2048": Case(Problem("gmm", 2048, "float32"), 8),
     "lloyd-256": Case(Problem("kmeans", 256, "float32"), 1.4),
     "lloyd-2048": Case(Problem("kmeans", 2048, "float32"), 1.4),
     "double-256": Case(Problem("gmm", 256, "float64"), 4),

@@ -62,8 +62,7 @@ HWY_INLINE void frame_values(const Stored* HWY_RESTRICT values, const double* HW
                              const double* HWY_RESTRICT scale, std::size_t count, T* HWY_RESTRICT out) {
   const hn::ScalableTag<double> wide;
   constexpr std::size_t step = lanes<decltype(wide)>;
-  std::size_t d = 0;
-  for (; d + step <= count; d += step) {
+  const auto frame_vector = [&](std::size_t d) HWY_ATTR {
     auto z =
         hn::Mul(hn::Sub(widen(wide, values + d), hn::LoadU(wide, centre + d)), hn::LoadU(wide, scale + d));
     z = hn::Min(hn::Max(z, hn::Set(wide, -largest_framed)), hn::Set(wide, largest_framed));
@@ -73,38 +72,59 @@ HWY_INLINE void frame_values(const Stored* HWY_RESTRICT values, const double* HW
     } else {
       hn::StoreU(z, wide, out + d);
     }
+  };
+  if (count >= step) {
+    for (std::size_t d = 0; d + step < count; d += step) frame_vector(d);
+    frame_vector(count - step);  // It may overlap the one before.
+    return;
   }
-  for (; d < count; ++d) {
+  for (std::size_t d = 0; d < count; ++d) {
     out[d] = static_cast<T>(std::clamp((values[d] - centre[d]) * scale[d], -largest_framed, largest_framed));
   }
 }
 
-/// Copies a square of 16 bytes a side, exchanging rows and columns.
+/// Values in 16 bytes.
 template <class T>
-HWY_INLINE void transpose_square(const T* from, std::size_t from_stride, T* to, std::size_t to_stride) {
-#if HWY_TARGET == HWY_SCALAR
-  constexpr std::size_t side = 16 / sizeof(T);
-  for (std::size_t i = 0; i < side * side; ++i) {
-    to[i / side * to_stride + i % side] = from[i % side * from_stride + i / side];
+inline constexpr std::size_t square_side = 16 / sizeof(T);
+
+#if HWY_TARGET != HWY_SCALAR
+/// 16 bytes of a slab's row, and of the same row of each square below.
+template <class D, class T = hn::TFromD<D>>
+HWY_INLINE hn::Vec<D> load_down(D d, const T* from) {
+  if constexpr (lanes<D> == square_side<T>) {
+    return hn::Load(d, from);
+  } else {
+    const hn::Half<D> half;
+    return hn::Combine(d, load_down(half, from + lanes<D> / 2 * slab_columns<T>), load_down(half, from));
   }
+}
+#endif
+
+/// Copies square_side columns of a vector's worth of rows from a slab to a panel.
+template <class D, class T = hn::TFromD<D>>
+HWY_INLINE void transpose_squares(const T* from, T* to) {
+  constexpr std::size_t height = panel_rows<D>;
+#if HWY_TARGET == HWY_SCALAR
+  for (std::size_t i = 0; i < square_side<T>; ++i) to[i * height] = from[i];
 #else
-  const hn::Full128<T> d;
-  const auto a = hn::Load(d, from);
-  const auto b = hn::Load(d, from + from_stride);
+  constexpr std::size_t width = slab_columns<T>;
+  const D d;
+  const auto a = load_down(d, from);
+  const auto b = load_down(d, from + width);
   if constexpr (sizeof(T) == 8) {
     hn::Store(hn::InterleaveLower(d, a, b), d, to);
-    hn::Store(hn::InterleaveUpper(d, a, b), d, to + to_stride);
+    hn::Store(hn::InterleaveUpper(d, a, b), d, to + height);
   } else {
-    const auto c = hn::Load(d, from + 2 * from_stride);
-    const auto e = hn::Load(d, from + 3 * from_stride);
+    const auto c = load_down(d, from + 2 * width);
+    const auto e = load_down(d, from + 3 * width);
     const auto low_even = hn::InterleaveLower(d, a, c);
     const auto low_odd = hn::InterleaveLower(d, b, e);
     const auto high_even = hn::InterleaveUpper(d, a, c);
     const auto high_odd = hn::InterleaveUpper(d, b, e);
     hn::Store(hn::InterleaveLower(d, low_even, low_odd), d, to);
-    hn::Store(hn::InterleaveUpper(d, low_even, low_odd), d, to + to_stride);
-    hn::Store(hn::InterleaveLower(d, high_even, high_odd), d, to + 2 * to_stride);
-    hn::Store(hn::InterleaveUpper(d, high_even, high_odd), d, to + 3 * to_stride);
+    hn::Store(hn::InterleaveUpper(d, low_even, low_odd), d, to + height);
+    hn::Store(hn::InterleaveLower(d, high_even, high_odd), d, to + 2 * height);
+    hn::Store(hn::InterleaveUpper(d, high_even, high_odd), d, to + 3 * height);
   }
 #endif
 }
@@ -120,24 +140,24 @@ void load_chunk(const engine::Block& rows, const Frame& frame, const ChunkView<T
   constexpr std::size_t width = slab_columns<T>;
   constexpr std::size_t height = panel_rows<D>;
   const ChunkView<T> chunk = view;
-  for (std::size_t first = 0; first < chunk.columns; first += width) {
-    const std::size_t count = std::min(width, chunk.columns - first);
-    const double* centre = &frame.centre[first];
-    const double* scale = &frame.scale[first];
-    T* slab = chunk.slabs + first * chunk.capacity;
-    visit_values(rows, [&](const auto* values) HWY_ATTR {
-      for (std::size_t row = 0; row < chunk.rows; ++row) {
-        const auto* stored = values + std::min(row, rows.rows - 1) * chunk.columns + first;
-        frame_values(stored, centre, scale, count, slab + row * width);
-      }
-    });
-    for (std::size_t top = 0; top < chunk.rows; top += height) {
-      T* panel = panel_at(chunk, top) + first * height;
-      constexpr std::size_t side = 16 / sizeof(T);
-      for (std::size_t d = 0; d < count; d += side) {
-        for (std::size_t row = 0; row < height; row += side) {
-          transpose_square(slab + (top + row) * width + d, width, panel + d * height + row, height);
+  const std::size_t last = rows.rows - 1;
+  constexpr std::size_t band = 16;  // Rows that go through all steps together, in the first-level cache.
+  for (std::size_t top = 0; top < chunk.rows; top += band) {
+    for (std::size_t first = 0; first < chunk.columns; first += width) {
+      const std::size_t count = std::min(width, chunk.columns - first);
+      T* slab = chunk.slabs + first * chunk.capacity + top * width;
+      const double* centre = &frame.centre[first];
+      const double* scale = &frame.scale[first];
+      visit_values(rows, [&](const auto* values) HWY_ATTR {
+        for (std::size_t row = 0; row < band; ++row) {
+          const auto* stored = values + std::min(top + row, last) * chunk.columns + first;
+          frame_values(stored, centre, scale, count, slab + row * width);
         }
+      });
+      for (std::size_t row = top; row < top + band; row += lanes<D>) {
+        T* panel = panel_at(chunk, row - row % height) + first * height + row % height;
+        for (std::size_t d = 0; d < count; d += square_side<T>)
+          transpose_squares<D>(slab + (row - top) * width + d, panel + d * height);
       }
     }
   }

@@ -72,15 +72,18 @@ void ChunkPosteriors<T>::score_tight(const engine::Block& rows, bool all_exact) 
 }
 
 template <class T>
-void ChunkPosteriors<T>::accumulate(std::size_t slab, T* sums) const {
+void ChunkPosteriors<T>::accumulate(T* sums, std::size_t slab_stride) const {
   constexpr std::size_t width = slab_columns<T>;
+  const std::size_t columns = mixture_.model.means.columns + 1;
   if constexpr (is_sparse<T>) {
-    table_.sparse.accumulate(chunk_.slab(slab), {starts_.data(), chosen_.data(), scores_.data()},
-                             mixture_.plain_slots, &mixture_.means[slab * mixture_.slots() * width], sums);
+    table_.sparse.accumulate({mixture_.plain_slots, columns, chunk_.slab(0), capacity_ * width,
+                              mixture_.means.data(), mixture_.slots() * width, sums, slab_stride},
+                             {starts_.data(), chosen_.data(), scores_.data()});
   } else {
-    const std::size_t columns = std::min(width, mixture_.model.means.columns + 1 - slab * width);
-    table_.dense.accumulate(chunk_.slab(slab), rows_, columns, scores_.data(), stride_, mixture_.plain_slots,
-                            sums);
+    for (std::size_t slab = 0; slab * width < columns; ++slab) {
+      table_.dense.accumulate(chunk_.slab(slab), rows_, std::min(width, columns - slab * width),
+                              scores_.data(), stride_, mixture_.plain_slots, sums + slab * slab_stride);
+    }
   }
 }
 

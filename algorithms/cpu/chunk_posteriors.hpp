@@ -19,9 +19,9 @@ class ChunkPosteriors : public Posteriors<T> {
   /// Scores every slot. Tight ones too far below the best keep an upper bound, unless `all_exact`.
   /// Throws as set_far() does.
   void score(const engine::Block& rows, std::span<const std::byte> upcoming, bool all_exact);
-  /// After normalise(): adds the plain slots' moments in one slab to `sums`, which has room for whole dense
+  /// After normalise(): adds the plain slots' moments to `sums`, each slab of which has room for whole dense
   /// groups.
-  void accumulate(std::size_t slab, T* sums) const;
+  void accumulate(T* sums, std::size_t slab_stride) const;
 
  private:
   using Base = Posteriors<T>;

@@ -44,9 +44,7 @@ class MomentSums {
       add_exactly(rows, posteriors, slot, true);
     }
     if (rows.weights != nullptr) weigh(rows, posteriors);
-    for (std::size_t slab = 0; slab < Chunk<T>::slab_count(rows.columns); ++slab) {
-      posteriors.accumulate(slab, sums_of(slab, 0));
-    }
+    posteriors.accumulate(framed_.data(), slab_stride(mixture_.layout));
   }
 
   bool full() const { return false; }
@@ -79,11 +77,14 @@ class MomentSums {
  private:
   static constexpr std::size_t width = slab_columns<T>;
 
+  static std::size_t slab_stride(const SumLayout& layout) {
+    return round_up(layout.components, dense_group) * 2 * width;
+  }
   static std::size_t framed_count(const SumLayout& layout) {
-    return Chunk<T>::slab_count(layout.columns) * round_up(layout.components, dense_group) * 2 * width;
+    return Chunk<T>::slab_count(layout.columns) * slab_stride(layout);
   }
   T* sums_of(std::size_t slab, std::size_t slot) const {
-    return &framed_[(slab * round_up(mixture_.layout.components, dense_group) + slot) * 2 * width];
+    return &framed_[slab * slab_stride(mixture_.layout) + slot * 2 * width];
   }
 
   /// Whether a row weighs so little beside the others of its block that its terms might underflow in T.

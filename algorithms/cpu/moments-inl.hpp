@@ -41,39 +41,85 @@ void exponentiate(float* values, std::size_t count) {
     hn::Store(exponential(d, hn::Load(d, values + i)), d, values + i);
 }
 
-template <class D>
-void accumulate_sparse(const float* HWY_RESTRICT slab, const Survivors& survivors, std::size_t components,
-                       const float* HWY_RESTRICT means, float* HWY_RESTRICT sums) {
-  const D d;
-  constexpr std::size_t width = slab_columns<float>;
-  constexpr std::size_t vectors = std::min<std::size_t>(width / lanes<D>, 4);
-  const auto [starts, rows, posteriors] = survivors;
-  for (std::size_t k = 0; k < components; ++k, means += width, sums += 2 * width) {
-    const std::size_t begin = starts[k];
-    const std::size_t end = starts[k + 1];
-    if (begin == end) continue;
-    for (std::size_t column = 0; column < width; column += vectors * lanes<D>) {
-      hn::Vec<D> mean[vectors], first[vectors], second[vectors];
-      for (std::size_t v = 0; v < vectors; ++v) {
-        mean[v] = hn::Load(d, means + column + v * lanes<D>);
-        first[v] = second[v] = hn::Zero(d);
+/// Takes the moments of so many vectors of columns, which may go on into the next slab.
+template <class D, std::size_t Vectors>
+class ColumnMoments {
+ public:
+  HWY_INLINE ColumnMoments(const SparseMoments& moments, std::size_t column) {
+    for (std::size_t v = 0; v < Vectors; ++v) {
+      const std::size_t slab = column / width + v * lanes<D> / width;
+      const std::size_t within = column % width + v * lanes<D> % width;
+      z_[v] = moments.slabs + slab * moments.slab_stride + within;
+      means_[v] = moments.means + slab * moments.means_stride + within;
+      sums_[v] = moments.sums + slab * moments.sums_stride + within;
+    }
+  }
+
+  /// A large model's means and sums have left the core's cache since the last chunk, so they are fetched
+  /// `lead` components ahead. `listed` must have so many more.
+  static constexpr std::size_t lead = 4;
+  HWY_INLINE void add(const Survivors& survivors, const std::uint32_t* listed, std::size_t count) const {
+    for (std::size_t i = 0; i < count; ++i) {
+      const std::size_t next = listed[i + lead];
+      for (std::size_t v = 0; v < Vectors; v += 16 / lanes<D>) {
+        __builtin_prefetch(means_[v] + next * width);
+        __builtin_prefetch(sums_[v] + next * 2 * width);
+        __builtin_prefetch(sums_[v] + next * 2 * width + width);
       }
-      for (std::size_t i = begin; i < end; ++i) {
-        const float* row = slab + rows[i] * width + column;
-        const auto posterior = hn::Set(d, posteriors[i]);
-        for (std::size_t v = 0; v < vectors; ++v) {
-          const auto below = hn::Sub(mean[v], hn::Load(d, row + v * lanes<D>));
-          const auto weighted = hn::Mul(posterior, below);
-          first[v] = hn::Sub(first[v], weighted);
-          second[v] = hn::MulAdd(weighted, below, second[v]);
-        }
-      }
-      for (std::size_t v = 0; v < vectors; ++v) {
-        float* place = sums + column + v * lanes<D>;
-        hn::Store(hn::Add(hn::Load(d, place), first[v]), d, place);
-        hn::Store(hn::Add(hn::Load(d, place + width), second[v]), d, place + width);
+      add_component(survivors, listed[i]);
+    }
+  }
+
+ private:
+  static constexpr std::size_t width = slab_columns<float>;
+
+  HWY_INLINE void add_component(const Survivors& survivors, std::size_t k) const {
+    const D d;
+    const auto [starts, rows, posteriors] = survivors;
+    hn::Vec<D> mean[Vectors], first[Vectors], second[Vectors];
+    for (std::size_t v = 0; v < Vectors; ++v) {
+      mean[v] = hn::Load(d, means_[v] + k * width);
+      first[v] = second[v] = hn::Zero(d);
+    }
+    for (std::size_t i = starts[k]; i < starts[k + 1]; ++i) {
+      const auto posterior = hn::Set(d, posteriors[i]);
+      for (std::size_t v = 0; v < Vectors; ++v) {
+        const auto below = hn::Sub(mean[v], hn::Load(d, z_[v] + rows[i] * width));
+        const auto weighted = hn::Mul(posterior, below);
+        first[v] = hn::Sub(first[v], weighted);
+        second[v] = hn::MulAdd(weighted, below, second[v]);
       }
     }
+    for (std::size_t v = 0; v < Vectors; ++v) {
+      float* place = sums_[v] + k * 2 * width;
+      hn::Store(hn::Add(hn::Load(d, place), first[v]), d, place);
+      hn::Store(hn::Add(hn::Load(d, place + width), second[v]), d, place + width);
+    }
+  }
+
+  const float* z_[Vectors];
+  const float* means_[Vectors];
+  float* sums_[Vectors];
+};
+
+/// The end of nearly every component's rows is mispredicted, so a sweep takes four vectors where it can.
+template <class D>
+void accumulate_sparse(const SparseMoments& moments, const Survivors& survivors) {
+  constexpr std::size_t at_once = 512;
+  constexpr std::size_t lead = ColumnMoments<D, 4>::lead;
+  std::uint32_t listed[at_once + lead];  // Those with survivors.
+  for (std::size_t first = 0; first < moments.components; first += at_once) {
+    const std::size_t end = std::min(first + at_once, moments.components);
+    std::size_t count = 0;
+    for (std::size_t k = first; k < end; ++k) {
+      listed[count] = static_cast<std::uint32_t>(k);
+      count += survivors.starts[k] != survivors.starts[k + 1] ? 1 : 0;
+    }
+    std::fill_n(listed + count, lead, static_cast<std::uint32_t>(end - 1));
+    std::size_t column = 0;
+    for (; column + 2 * lanes<D> < moments.columns; column += 4 * lanes<D>)
+      ColumnMoments<D, 4>(moments, column).add(survivors, listed, count);
+    if (column < moments.columns) ColumnMoments<D, 2>(moments, column).add(survivors, listed, count);
   }
 }
 

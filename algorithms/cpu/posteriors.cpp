@@ -107,38 +107,13 @@ void Posteriors<T>::assign(std::int32_t* assignments) {
 }
 
 template <class T>
-void Posteriors<T>::keep_survivors() {
-  const std::size_t padded_rows = round_up(rows_, row_step);
-  const std::size_t slots = components_.size();
-  const T* best = best_.data();
-  T* values = scores_.data();
-  T* totals = totals_.data();
-  std::uint8_t* chosen = chosen_.data();
-
-  // Survivors move to the front of the scores; none overtakes a score that is still to be read.
-  set_thresholds(posterior_cut<T>);
-  std::size_t count = 0;
-  for (std::size_t slot = 0; slot < slots; ++slot) {
-    const T* scores = values + slot * stride_;
-    const std::size_t end = count + routines_.select(scores, thresholds_.data(), padded_rows, chosen + count);
-    for (; count < end; ++count) values[count] = scores[chosen[count]] - best[chosen[count]];
-    starts_[slot + 1] = static_cast<std::uint32_t>(end);
-  }
-
-  std::fill(values + count, values + round_up(count, 16), T(0));
-  if constexpr (is_sparse<T>) table_.sparse.exponentiate(values, round_up(count, 16));
-  std::fill_n(totals, rows_, T(0));
-  for (std::size_t i = 0; i < count; ++i) totals[chosen[i]] += values[i];
-  T inverses[max_chunk_rows];
-  for (std::size_t row = 0; row < rows_; ++row) inverses[row] = 1 / totals[row];
-  for (std::size_t i = 0; i < count; ++i) values[i] *= inverses[chosen[i]];
-}
-
-template <class T>
 double Posteriors<T>::normalise(std::int32_t* assignments) {
   if (assignments != nullptr) assign(assignments);
   if constexpr (is_sparse<T>) {
-    keep_survivors();
+    set_thresholds(posterior_cut<T>);
+    table_.sparse.normalise({scores_.data(), stride_, components_.size(), round_up(rows_, row_step),
+                             best_.data(), thresholds_.data(), starts_.data(), chosen_.data(),
+                             totals_.data()});
   } else {
     table_.dense.normalise(scores_.data(), stride_, components_.size(), round_up(rows_, row_step),
                            best_.data(), posterior_cut<T>, totals_.data());

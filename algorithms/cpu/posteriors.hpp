@@ -86,7 +86,6 @@ class Posteriors {
 
  private:
   void assign(std::int32_t* assignments);
-  void keep_survivors();  ///< If sparse.
 
   std::span<const std::uint32_t> components_;
   /// Below this a score's rounding in T would show in the posteriors, or the row may have been cut off at

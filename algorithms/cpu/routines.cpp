@@ -26,6 +26,7 @@
 #include "cpu/exact-inl.hpp"
 #include "cpu/scores-inl.hpp"
 #include "cpu/moments-inl.hpp"
+#include "cpu/survivors-inl.hpp"
 #include "cpu/products-inl.hpp"
 // clang-format on
 
@@ -46,7 +47,7 @@ const Routines& table() {
       64 * lanes<Doubles>,
       mixture_table<Floats>(),
       mixture_table<Doubles>(),
-      {exponentiate<Floats>, accumulate_sparse<Floats>},
+      {exponentiate<Floats>, normalise_sparse<Floats>, accumulate_sparse<Floats>},
       {normalise_dense<Doubles>, accumulate_dense<Doubles>},
       {load_chunk<Floats>, screen<Floats>},
       {distances<Doubles>, nearest<Doubles>, mahalanobis<Doubles>, add_rows, add_weighted},

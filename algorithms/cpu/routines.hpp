@@ -64,14 +64,39 @@ struct Survivors {
   const float* posteriors = nullptr;
 };
 
+/// A chunk's scores, and the places for what becomes of them.
+struct SparseScores {
+  float* scores = nullptr;  ///< [component][row]. Survivors::posteriors take their place.
+  std::size_t stride = 0;
+  std::size_t components = 0;
+  std::size_t rows = 0;  ///< A multiple of row_step.
+  const float* best = nullptr;
+  const float* thresholds = nullptr;
+  std::uint32_t* starts = nullptr;  ///< Survivors::starts.
+  std::uint8_t* chosen = nullptr;   ///< Survivors::rows, and 8 bytes more.
+  float* totals = nullptr;          ///< Each row's sum of exp(score - best).
+};
+
+/// The operands of a chunk's moments. The strides lead from one slab to the next.
+struct SparseMoments {
+  std::size_t components = 0;
+  std::size_t columns = 0;       ///< With that of ones.
+  const float* slabs = nullptr;  ///< [slab][row][column].
+  std::size_t slab_stride = 0;
+  const float* means = nullptr;  ///< [slab][component][column].
+  std::size_t means_stride = 0;
+  float* sums = nullptr;  ///< [slab][component]{first, second}[column].
+  std::size_t sums_stride = 0;
+};
+
 /// In float32 few posteriors matter, and moments must be about each component's own mean.
 struct SparseRoutines {
   /// In place, for values from -80 to 0. Works on whole multiples of 16 values.
   void (*exponentiate)(float* values, std::size_t count);
-  /// For one slab, adds to each component's sums a slab's row of sum g (z - mean) and one of sum g (z -
-  /// mean)^2.
-  void (*accumulate)(const float* slab, const Survivors& survivors, std::size_t components,
-                     const float* means, float* sums);
+  /// Turns the scores that reach their row's threshold into posteriors.
+  void (*normalise)(const SparseScores& chunk);
+  /// Adds to each component's sums those of g (z - mean) and g (z - mean)^2.
+  void (*accumulate)(const SparseMoments& moments, const Survivors& survivors);
 };
 
 /// In float64 nearly all posteriors matter, and moments about the frame's centre are a matrix product.
@@ -80,7 +105,7 @@ struct DenseRoutines {
   /// best).
   void (*normalise)(double* scores, std::size_t stride, std::size_t components, std::size_t rows,
                     const double* best, double cut, double* totals);
-  /// As the sparse one, but sum g z and sum g z^2 of the slab's first `columns`, for whole dense groups.
+  /// Adds sum g z and sum g z^2 of one slab's first `columns` to sums as those above, for whole dense groups.
   void (*accumulate)(const double* slab, std::size_t rows, std::size_t columns, const double* posteriors,
                      std::size_t stride, std::size_t components, double* sums);
 };

@@ -75,31 +75,50 @@ inline constexpr auto set_bits = [] {
 }();
 static_assert(std::endian::native == std::endian::little);
 
+/// A strip is as many rows as are compared with their thresholds at once.
+template <class D>
+inline constexpr std::size_t strip_rows = std::max<std::size_t>(lanes<D>, 8);
+
+template <class D>
+HWY_INLINE unsigned bits_of(D d, hn::Mask<D> mask) {
+  std::uint8_t bytes[8] = {};
+  hn::StoreMaskBits(d, mask, bytes);
+  std::conditional_t<(lanes<D> > 8), std::uint16_t, std::uint8_t> bits = 0;
+  std::memcpy(&bits, bytes, sizeof bits);
+  return bits;
+}
+
+/// A bit for each row of a strip whose score reaches its threshold.
+template <class D, class T = hn::TFromD<D>>
+HWY_INLINE unsigned reaching(const T* scores, const T* thresholds) {
+  const D d;
+  unsigned bits = 0;
+  for (std::size_t lane = 0; lane < strip_rows<D>; lane += lanes<D>)
+    bits |= bits_of(d, hn::Ge(hn::Load(d, scores + lane), hn::Load(d, thresholds + lane))) << lane;
+  return bits;
+}
+
+/// Lists the rows of those bits, for the strip that begins at `top`, and returns their end.
+template <class D>
+HWY_INLINE std::uint8_t* list_rows(unsigned bits, std::size_t top, std::uint8_t* out) {
+  constexpr std::uint64_t each_byte = 0x0101010101010101;
+  for (std::size_t lane = 0; lane < strip_rows<D>; lane += 8) {
+    const unsigned byte = bits >> lane & 0xff;
+    const std::uint64_t places = set_bits[byte] + (top + lane) * each_byte;
+    std::memcpy(out, &places, sizeof places);
+    out += hwy::PopCount(byte);
+  }
+  return out;
+}
+
 template <class D, class T = hn::TFromD<D>>
 std::size_t select(const T* HWY_RESTRICT scores, const T* HWY_RESTRICT thresholds, std::size_t rows,
                    std::uint8_t* HWY_RESTRICT chosen) {
-  const D d;
-  constexpr std::size_t step = std::max<std::size_t>(lanes<D>, 8);
-  constexpr std::uint64_t each_byte = 0x0101010101010101;
-  std::size_t count = 0;
-  std::uint64_t base = 0;
+  std::uint8_t* end = chosen;
 #pragma GCC unroll 4
-  for (std::size_t row = 0; row < rows; row += step) {
-    unsigned bits = 0;
-    for (std::size_t lane = 0; lane < step; lane += lanes<D>) {
-      std::uint8_t bytes[8] = {};
-      hn::StoreMaskBits(d, hn::Ge(hn::Load(d, scores + row + lane), hn::Load(d, thresholds + row + lane)),
-                        bytes);
-      bits |= (lanes<D> > 8 ? bytes[0] | unsigned{bytes[1]} << 8 : bytes[0]) << lane;
-    }
-    for (std::size_t lane = 0; lane < step; lane += 8, base += 8 * each_byte) {
-      const unsigned byte = bits >> lane & 0xff;
-      const std::uint64_t places = set_bits[byte] + base;
-      std::memcpy(chosen + count, &places, sizeof places);
-      count += hwy::PopCount(byte);
-    }
-  }
-  return count;
+  for (std::size_t row = 0; row < rows; row += strip_rows<D>)
+    end = list_rows<D>(reaching<D>(scores + row, thresholds + row), row, end);
+  return static_cast<std::size_t>(end - chosen);
 }
 
 }  // namespace mixtide::algorithms::cpu::HWY_NAMESPACE

@@ -17,7 +17,8 @@ Pipeline::Seats::Seats(std::size_t count) : last_users_(count) {
 std::size_t Pipeline::Seats::take() {
   const std::lock_guard lock(mutex_);
   const auto last_used_by = [&](std::thread::id user) {
-    return std::find_if(free_.rbegin(), free_.rend(), [&](std::size_t one) { return last_users_[one] == user; });
+    return std::find_if(free_.rbegin(), free_.rend(),
+                        [&](std::size_t one) { return last_users_[one] == user; });
   };
   auto place = last_used_by(std::this_thread::get_id());
   if (place == free_.rend()) place = last_used_by({});

@@ -53,10 +53,10 @@ void examine_process(Findings& found, const engine::HostShare& share, int rank, 
   found.binding.push_back(fmt::format("rank {} may use {} core(s), and starts {} thread(s)", rank,
                                       share.allowed_cores, runtime.threads()));
   if (const std::size_t nodes = memory_nodes_in_use(); nodes > 1) {
-    found.binding.push_back(
-        fmt::format("rank {}'s cores lie on {} memory nodes; a rank on each keeps rows near the cores that use "
-                    "them: mpirun --map-by ppr:1:numa --bind-to numa",
-                    rank, nodes));
+    found.binding.push_back(fmt::format(
+        "rank {}'s cores lie on {} memory nodes; a rank on each keeps rows near the cores that use "
+        "them: mpirun --map-by ppr:1:numa --bind-to numa",
+        rank, nodes));
   }
   const rlim_t space = limit_of(RLIMIT_AS);
   found.limits.push_back(fmt::format(
