@@ -25,6 +25,10 @@ def read_mixture(path: str) -> list[Any]:
 def scikit_learn_em(rows: Any, start: str, iterations: int, floor: float) -> Result:
     import peers
 
+    if (
+        len(rows) <= 1 << 13
+    ):  # Its second iteration overfits so few, so the first must not pay for warming up.
+        peers.em(rows, peers.Mixture(*read_mixture(start)), 1, floor)
     run = peers.em(rows, peers.Mixture(*read_mixture(start)), iterations, floor)
     assert run.mixture is not None
     model = {"weights": run.mixture.weights, "means": run.mixture.means, "covariances": run.mixture.variances}

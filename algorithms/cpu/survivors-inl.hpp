@@ -39,7 +39,7 @@ HWY_INLINE std::uint32_t* list_strips(const SparseScores& chunk, std::size_t fir
 /// Stores the lanes of the mask side by side. May write a whole vector.
 template <class D>
 HWY_INLINE void pack_lanes(D d, hn::Vec<D> values, hn::Mask<D> mask, float* out) {
-  if constexpr (lanes<D> == 8) {  // Highway's own copies a table to the stack on each call.
+  if constexpr (lanes<D> == 4 || lanes<D> == 8) {  // Highway's own copies a table to the stack on each call.
     const hn::RebindToSigned<D> integers;
     const auto* places = reinterpret_cast<const std::uint8_t*>(&set_bits[bits_of(d, mask)]);
     const auto indices = hn::PromoteTo(integers, hn::LoadU(hn::Rebind<std::uint8_t, D>(), places));
