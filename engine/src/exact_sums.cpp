@@ -93,12 +93,6 @@ void ExactSums::raise(std::size_t index, int place) {
 
 void ExactSums::add(std::size_t first, std::span<const double> terms) {
   cut();
-  // Runs of terms mostly follow one another, and the sums of a large model are not in the cache.
-  const std::size_t next = first + terms.size();
-  for (std::size_t i = next; i + 8 <= std::min(next + std::min(terms.size(), stripe), size()); i += 8) {
-    __builtin_prefetch(&scales_[i]);
-    for (const auto& totals : totals_) __builtin_prefetch(&totals[i]);
-  }
   while (!terms.empty()) {
     const std::size_t count = std::min(terms.size(), stripe - first % stripe);
     add_to_stripe(first, terms.first(count));
