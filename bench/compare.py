@@ -171,7 +171,7 @@ class Comparison:
         """The same bytes as float64, and as float32 with every row twice."""
         rows = self.corpus.perturbed
         start = self.corpus.mixture(self.corpus.reference, 256, 8)
-        title = "One exact EM iteration, K=256, on ten times the memory"
+        title = f"One exact EM iteration, K=256, data ten times the budget, for each {len(rows):,} rows"
         race = Race(title, len(rows), 1, HELD_OUT, self.host)
         for dtype, copies in (("float32", 2), ("float64", 1)):
             path = self.corpus.as_hdf5(rows, dtype, copies)
