@@ -23,6 +23,8 @@ class Command {
   virtual void declare(Parser& parser, Settings& settings) = 0;
   /// Throws UsageError for options that do not go together. Reads no files.
   virtual void check(const Settings& /*settings*/) const {}
+  /// Whether it has a use for --labels beyond a view.
+  virtual bool uses_labels() const { return false; }
   /// On every rank. Anything that could fail on one rank alone must go through the session.
   virtual Figures run(Session& session, Settings& settings) = 0;
 };

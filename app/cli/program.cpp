@@ -14,6 +14,7 @@
 #include <mixtide/engine/communicator.hpp>
 #include <mixtide/engine/stall.hpp>
 
+#include "class_figures.hpp"
 #include "command.hpp"
 #include "display.hpp"
 #include "submit/submit.hpp"
@@ -178,6 +179,8 @@ class Program {
     if (!parser.parse(arguments)) return false;
     if (quiet_ && verbose_) throw UsageError("--quiet and --verbose contradict each other");
     command.check(settings_);
+    if (!command.uses_labels() && has_idle_labels(settings_.files))
+      throw UsageError("--labels would be ignored here, except with --stratify or --holdout-by label");
     return true;
   }
 

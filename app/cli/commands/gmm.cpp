@@ -37,6 +37,8 @@ class GmmCommand : public Command {
       throw UsageError("--labels would be ignored; add --per-label to train a classifier");
   }
 
+  bool uses_labels() const override { return true; }
+
   Figures run(Session& session, Settings& settings) override {
     load_mixture_start(session, settings.run.model_file, options_);
     if (per_label_) {

@@ -69,6 +69,8 @@ class ImportanceCommand : public Command {
     require_output(settings, "the folder for the results");
   }
 
+  bool uses_labels() const override { return true; }
+
   Figures run(Session& session, Settings& settings) override {
     const auto measure = [&](const auto& model) {
       return permutation_importance(session, model, {settings.files}, options_, settings.run);

@@ -26,6 +26,8 @@ class PredictCommand : public Command {
     }
   }
 
+  bool uses_labels() const override { return true; }
+
   Figures run(Session& session, Settings& settings) override {
     if (app::holds_classifier(session, settings.run.model_file)) return run_classifier(session, settings);
     const Model model = session.load_model(settings.run.model_file);

@@ -97,6 +97,8 @@ class SelectCommand : public Command {
     require_output(settings, "the folder for the results");
   }
 
+  bool uses_labels() const override { return true; }
+
   Figures run(Session& session, Settings& settings) override {
     options_.fit.init = init_;
     const Selection found = select(session, {settings.files}, options_, settings.run);
