@@ -8,14 +8,18 @@
 
 #include "cpu/bound_store.hpp"
 #include "cpu/kernels.hpp"
+#include "cpu/list_kernel.hpp"
 
 namespace mixtide::algorithms {
 namespace {
 
-class CpuKernels : public Kernels {
+class CpuKernels : public Kernels, public ShortlistKernels {
  public:
   CpuKernels(const cpu::Setting& setting, const engine::Dataset& data, const Workload& workload)
-      : setting_(setting), precision_(workload.precision), bounds_(data, workload) {}
+      : setting_(setting),
+        precision_(workload.precision),
+        block_rows_(data.layout().block_rows()),
+        bounds_(data, workload) {}
 
   std::unique_ptr<ColumnKernel> column_sums(std::span<const double> origin) override {
     return cpu::make_column_kernel(setting_, origin);
@@ -38,6 +42,13 @@ class CpuKernels : public Kernels {
                                                     RowSink sink) override {
     return mixture(model, {.precision = precision_, .posteriors = posteriors, .sink = std::move(sink)});
   }
+  std::unique_ptr<engine::SumKernel> listed_sums(const GmmModel& model,
+                                                 const ShortlistRequest& request) override {
+    const auto make = [&](const GmmModel& form) {
+      return cpu::make_list_kernel(setting_, form, request, precision_, block_rows_);
+    };
+    return model.covariance == Covariance::spherical ? spherical_kernel(model, make) : make(model);
+  }
 
  private:
   std::unique_ptr<engine::SumKernel> mixture(const GmmModel& model, const cpu::MixtureRequest& request) {
@@ -51,6 +62,7 @@ class CpuKernels : public Kernels {
 
   cpu::Setting setting_;
   Precision precision_;
+  std::size_t block_rows_;
   cpu::BoundStore bounds_;
 };
 
@@ -97,6 +109,7 @@ class CpuDevice : public Device {
       }
       if (workload.covariance == Covariance::full) each.push_back(cpu::full_need(workload));
       if (workload.covariance == Covariance::tied) each.push_back(cpu::tied_need(workload));
+      if (workload.shortlist) each.push_back(cpu::list_need(workload));
     }
     // One kernel exists at a time.
     return {{"kernels and sums", std::ranges::max(each, {}, &engine::Need::bytes).bytes,

@@ -36,8 +36,8 @@ class ListPass {
 
   /// How many rows of a block are probed. One block is drawn from each of some equal stretches.
   std::size_t probes_in(std::uint64_t block) const {
-    const std::uint64_t stretch = std::max<std::uint64_t>(
-        {1, std::min<std::uint64_t>(request.blocks / 24, 8), request.blocks / 256});
+    const std::uint64_t stretch =
+        std::max<std::uint64_t>({1, std::min<std::uint64_t>(request.blocks / 24, 8), request.blocks / 256});
     const std::uint64_t first = block - block % stretch;
     if (block != first + request.probes.below(std::min(stretch, request.blocks - first), first)) return 0;
     return row_step * std::max<std::uint64_t>(16 / request.blocks, 1);
@@ -190,9 +190,11 @@ class ListWorker {
         probed[i] = static_cast<std::uint16_t>(row);
         std::ranges::copy(bytes_of(block, row, 1), &gathered_[i * row_bytes]);
       }
-      const engine::Block rows{block.index, block.first_row, row_step, block.columns, block.type, gathered_.data()};
+      const engine::Block rows{block.index,   block.first_row, row_step,
+                               block.columns, block.type,      gathered_.data()};
       for (const Posterior& one : everything_->posteriors(rows, {})) {
-        if (!std::ranges::binary_search(lists_.rows_listing(one.component), probed[one.row])) missed += one.share;
+        if (!std::ranges::binary_search(lists_.rows_listing(one.component), probed[one.row]))
+          missed += one.share;
       }
     }
     total.add(pass_.layout.probed, weight);

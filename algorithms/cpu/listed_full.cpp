@@ -55,7 +55,8 @@ class FullListedRows : public ListedRows {
   static std::size_t bytes(const Workload& workload) {
     const std::size_t columns = workload.columns;
     return (workload.block_rows + list_tile) * (list_pitch(columns) + 1) * sizeof(float) +
-           workload.components + OuterProducts<float>::bytes(columns) + OuterProducts<double>::bytes(columns) +
+           workload.components + OuterProducts<float>::bytes(columns) +
+           OuterProducts<double>::bytes(columns) +
            (2 * padded_size<double>(batch, columns) + (columns + 3) * (columns + 3) / 2) * sizeof(double);
   }
 
@@ -116,7 +117,8 @@ class FullListedRows : public ListedRows {
     packed_.table.transform(deviations_.data(), rows.size(), columns, packed_.transposed_of(k),
                             whitened_.data());
     for (std::size_t i = 0; i < rows.size(); ++i) {
-      const engine::Block row{.rows = 1, .columns = columns, .data = &whitened_[i * pitch_for<double>(columns)]};
+      const engine::Block row{
+          .rows = 1, .columns = columns, .data = &whitened_[i * pitch_for<double>(columns)]};
       scores[i] =
           score_from(mixture_.routines.exact.mahalanobis(row, zeros_.data(), packed_.variances.row(k).data()),
                      mixture_.peaks[k]);
@@ -154,7 +156,8 @@ ListedBytes listed_full_bytes(const Workload& workload) {
   const std::size_t columns = workload.columns;
   return {PackedTriangles<float>::bytes(components, columns) +
               components * (list_triangle_size(columns) * sizeof(float) + sizeof(double) + 1),
-          AllComponentsBy<FullPosteriors<float>>::bytes(components, columns), FullListedRows::bytes(workload)};
+          AllComponentsBy<FullPosteriors<float>>::bytes(components, columns),
+          FullListedRows::bytes(workload)};
 }
 
 }  // namespace mixtide::algorithms::cpu

@@ -82,7 +82,8 @@ class AllComponentsBy : public AllComponents {
 
   AllComponentsBy(const Routines& routines, const typename Scorer::Packed& packed, std::size_t columns)
       : scorer_(routines, packed),
-        found_(new Posterior[scorer_.components().size() * chunk_rows(scorer_.components().size(), columns)]) {}
+        found_(
+            new Posterior[scorer_.components().size() * chunk_rows(scorer_.components().size(), columns)]) {}
 
   std::span<const Posterior> posteriors(const engine::Block& rows,
                                         std::span<const std::byte> upcoming) override {
@@ -116,7 +117,9 @@ inline bool scores_from(std::span<const float> squares, double peak, std::size_t
 }
 
 /// From a float64 squared distance, which may have overflowed.
-inline double score_from(double square, double peak) { return peak - 0.5 * (square < 1e300 ? square : 1e300); }
+inline double score_from(double square, double peak) {
+  return peak - 0.5 * (square < 1e300 ? square : 1e300);
+}
 
 /// Stands in for the weight of a listed component once that has underflowed: a row may have no other.
 inline constexpr double least_listed_weight = 1e-300;

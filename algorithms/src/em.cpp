@@ -45,19 +45,27 @@ double measure_mixture(const Workspace& work, const GmmModel& model, const Varia
 }
 
 EmStep em_step(const Workspace& work, const engine::Pass& pass, const GmmModel& model,
-               const GmmOptions& options, const VarianceRule& rule) {
+               const GmmOptions& options, const VarianceRule& rule, Shortlists* lists) {
   const double unit = count_unit(work.data);
   EmStep step;
   const auto take = [&](std::span<const std::uint32_t> careful) {
     step = EmStep();  // Two would not fit the plan.
     const auto kernel = [&] {
-      return work.kernels.mixture_sums(model, moments_for(model.covariance), careful);
+      return lists != nullptr ? lists->kernel(work, model, careful)
+                              : work.kernels.mixture_sums(model, moments_for(model.covariance), careful);
     };
-    step.totals = totals_of(model, sum_pass(work, pass, kernel), unit);
+    {
+      const engine::ExactSums sums = sum_pass(work, pass, kernel);
+      // A repeated pass has the same lists.
+      step.refused = lists != nullptr && careful.empty() && !lists->accept(work, model, sums);
+      if (step.refused) return;
+      step.totals = totals_of(model, sums, unit);
+    }
     step.next = maximise(model, step.totals, options.update, rule, &step.floored);
     step.score = step.totals[SumLayout::score] / (work.data.weight() / unit);
   };
   take({});
+  if (step.refused) return step;
   const auto unresolved = unresolved_components(model, step.next, step.totals, options.precision);
   if (!unresolved.empty()) {
     work.context.detail(
@@ -80,7 +88,15 @@ void Em::iterate(const Workspace& work, std::optional<double> holdout) {
   const std::size_t number = course_.history.size() + 1;
   const engine::Pass pass{fmt::format("EM {}/{}", number, options_.iterations),
                           options_.iterations - number + 1};
-  auto [next, totals, score, floored] = em_step(work, pass, model_, options_, rule_);
+  const Attempt earlier = attempt_.value_or(Attempt{0, holdout});
+  attempt_.reset();
+  const bool shortlist = options_.shortlist && work.shortlists != nullptr;
+  Shortlists* lists = shortlist && lists_.prepare(work, model_) ? &lists_ : nullptr;
+  auto [next, totals, score, floored, refused] = em_step(work, pass, model_, options_, rule_, lists);
+  if (refused) {
+    attempt_ = Attempt{earlier.seconds + clock.seconds(), earlier.holdout};
+    return;
+  }
   model_ = std::move(next);
   floored_ += floored;
   const bool reseeds = options_.starved == Starved::reseed;
@@ -92,9 +108,12 @@ void Em::iterate(const Workspace& work, std::optional<double> holdout) {
   for (std::size_t k = 0; k < layout.components; ++k)
     starved_ += totals[layout.count(k)] < starved_count ? 1 : 0;
   starved_ -= moved;
-  course_.record(score, options_.tolerance, moved, clock.seconds());
-  work.context.note(fmt::format("{}: log-likelihood {:.10g}{}{}", pass.label, score,
-                                holdout ? fmt::format(", hold-out {:.10g}", *holdout) : "",
+  course_.record(score, options_.tolerance, moved, earlier.seconds + clock.seconds());
+  const std::string of_lists = shortlist ? lists_.record(model_, moved > 0) : "";
+  if (shortlist && lists_.were_stale()) course_.converged = false;
+  work.context.note(fmt::format("{}: log-likelihood {:.10g}{}{}{}", pass.label, score,
+                                earlier.holdout ? fmt::format(", hold-out {:.10g}", *earlier.holdout) : "",
+                                of_lists,
                                 moved > 0 ? fmt::format(", starved components re-seeded: {}", moved) : ""));
 }
 
@@ -107,9 +126,15 @@ double Em::measure(const Workspace& work) const {
   return measure_mixture(work, model_, rule_, {course_.reseeded, starved_, floored_});
 }
 
+std::optional<ShortlistReport> Em::shortlist_report() const {
+  if (lists_.report().missed_mass.empty()) return std::nullopt;
+  return lists_.report();
+}
+
 void Em::transfer(engine::Archive& archive) {
   transfer_mixture(archive, model_);
   archive(course_, starved_, floored_);
+  if (options_.shortlist) archive(lists_, attempt_);
 }
 
 }  // namespace mixtide::algorithms

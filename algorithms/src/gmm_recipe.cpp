@@ -79,7 +79,8 @@ class GmmTrainer : public Trainer {
             course.history.size(),
             course.converged,
             course.reseeded + lloyd_.course().reseeded,
-            course.seconds};
+            course.seconds,
+            em_.shortlist_report()};
   }
 
  private:
@@ -120,6 +121,10 @@ class GmmTrainer : public Trainer {
   }
 
   bool refine(const Workspace& work) {
+    if (em_.within_iteration()) {
+      em_.iterate(work);
+      return false;
+    }
     if (iterate_unless_over(em_, work)) return false;
     score_ = em_.measure(work);
     return true;
@@ -158,6 +163,10 @@ class GmmRecipe : public Recipe {
     check_amount("--variance-floor", options_.variance_floor.value_or(0));
     check_amount("--regularization", options_.regularization);
     if (options_.starved == Starved::farthest) throw UsageError("--starved farthest is for k-means");
+    if (options_.shortlist && options_.batch_rows > 0) {
+      throw UsageError(
+          "--shortlist cannot be combined with --batch-rows: a list needs the same blocks in every pass");
+    }
     if (!options_.update.means && !options_.update.variances && !options_.update.weights) {
       throw UsageError("--update names nothing. Give some of means, variances and weights.");
     }
@@ -185,13 +194,15 @@ class GmmRecipe : public Recipe {
             .components = has(Phase::split_merge) ? SplitMerge::most_components(form(), components(), columns)
                                                   : components(),
             .precision = options_.precision,
-            .covariance = form()};
+            .covariance = form(),
+            .shortlist = options_.shortlist};
   }
 
   engine::Needs needs(std::size_t columns) const override {
     const auto* mixture = std::get_if<GmmModel>(&options_.init);
     const Covariance start = mixture != nullptr ? mixture->covariance : Covariance::diagonal;
     engine::Needs each{em_need(start, components(), columns), em_need(form(), components(), columns)};
+    if (options_.shortlist) each.back().bytes += Shortlists::bytes(form(), components(), columns);
     if (has(Phase::kmeans)) each.push_back(starting_means_of(options_).need(columns));
     if (has(Phase::split_merge)) each.push_back(SplitMerge::need(form(), components(), columns));
     // One phase works at a time.

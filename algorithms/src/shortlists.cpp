@@ -57,8 +57,8 @@ GmmModel anchor_of(const GmmModel& model) {
 
 }  // namespace
 
-std::size_t Shortlists::bytes(std::size_t components, std::size_t columns) {
-  const std::size_t tied = columns <= most_matrix_columns ? columns * columns : 0;
+std::size_t Shortlists::bytes(Covariance form, std::size_t components, std::size_t columns) {
+  const std::size_t tied = form == Covariance::tied ? columns * columns : 0;
   return (components * (2 * columns + 2) + tied) * sizeof(double);
 }
 
@@ -77,7 +77,8 @@ bool Shortlists::prepare(const Workspace& work, const GmmModel& model) {
   const std::uint64_t guess = 2 * (components + rows * std::min(components, longest_shortlist / 2));
   // Twice the blocks, unless they are many: a rank also keeps the lists of those that it takes over.
   const std::uint64_t mine = work.data.my_blocks().size();
-  work.shortlists->make_room(mine + (work.data.blocks_can_move() ? std::min<std::uint64_t>(mine, 8) : 0), guess);
+  work.shortlists->make_room(mine + (work.data.blocks_can_move() ? std::min<std::uint64_t>(mine, 8) : 0),
+                             guess);
   if (new_ || !notes_match_) work.shortlists->clear();
   notes_match_ = true;
   return true;
@@ -103,8 +104,9 @@ bool Shortlists::accept(const Workspace& work, const GmmModel& model, const engi
   tell_of_room(work);
   if (missed_ <= policy_for(model.covariance).refuse) return true;
 
-  work.context.note(fmt::format("{} shortlists miss {:.2g}% of the posterior mass, so {}", new_ ? "New" : "The",
-                                100 * missed_, new_ ? "EM scores all components for now" : "they are made anew"));
+  work.context.note(fmt::format("{} shortlists miss {:.2g}% of the posterior mass, so {}",
+                                new_ ? "New" : "The", 100 * missed_,
+                                new_ ? "EM scores all components for now" : "they are made anew"));
   wants_anchor_ = true;
   if (new_) dense_left_ = std::exchange(dense_run_, 2 * dense_run_);
   return false;
@@ -126,7 +128,8 @@ void Shortlists::tell_of_room(const Workspace& work) {
   const auto rank = static_cast<int>(ranks.max(trouble.empty() ? -1 : ranks.rank()));
   if (rank >= 0) ranks.share(trouble, rank);
   work.context.warn(fmt::format(
-      "there is no room for the shortlists of {} of {} blocks, so each pass makes them again, which is slower "
+      "there is no room for the shortlists of {} of {} blocks, so each pass makes them again, which is "
+      "slower "
       "than plain EM. {}",
       all[2], work.data.layout().blocks(),
       rank >= 0 ? fmt::format("On rank {}, {}.", rank, trouble) : "Give --scratch DIR or more --memory."));

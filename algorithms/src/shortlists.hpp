@@ -14,7 +14,7 @@ namespace mixtide::algorithms {
 class Shortlists {
  public:
   /// Host memory for the anchor.
-  static std::size_t bytes(std::size_t components, std::size_t columns);
+  static std::size_t bytes(Covariance form, std::size_t components, std::size_t columns);
 
   explicit Shortlists(engine::Random random) : random_(random) {}
 

@@ -194,6 +194,15 @@ Figures plan_figures(const Report& report) {
   return figures;
 }
 
+void add_shortlist(Figures& figures, const ShortlistReport& report) {
+  figures.add("approximate", true);
+  figures.add("missed_mass", report.missed_mass.back());
+  figures.add("shortlist_builds", report.builds);
+  figures.add("dense_iterations", report.dense_iterations);
+  figures.add_detail("missed_mass_history", report.missed_mass);
+  figures.add_detail("candidates_history", report.candidates);
+}
+
 void add_costs(Figures& figures, const Report& report) {
   add_placement(figures, report);
   figures.add("peak_memory_bytes", Figures::Bytes{report.peak_memory_bytes});

@@ -58,6 +58,8 @@ void add_costs(Figures& figures, const Report& report);
 /// The inertia, or the log-likelihood and the criteria that follow from it.
 void add_score(Figures& figures, const KMeansModel& model, double score, const Report& report);
 void add_score(Figures& figures, const GmmModel& model, double score, const Report& report);
+/// That EM was approximate, and by how much.
+void add_shortlist(Figures& figures, const ShortlistReport& report);
 
 template <class Kind>
 Figures training_figures(const Trained<Kind>& trained) {
@@ -68,6 +70,7 @@ Figures training_figures(const Trained<Kind>& trained) {
   if (trained.best_iteration) figures.add("best_iteration", *trained.best_iteration);
   figures.add("converged", trained.converged);
   figures.add("reseeded", trained.reseeded);
+  if (trained.shortlist) add_shortlist(figures, *trained.shortlist);
   add_score(figures, trained.model, trained.score, trained.report);
   if (trained.holdout_score) {
     figures.add(std::is_same_v<Kind, GmmModel> ? "holdout_log_likelihood" : "holdout_inertia",

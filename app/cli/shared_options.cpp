@@ -83,9 +83,9 @@ void declare_running(Parser& parser, Settings& settings) {
              [&session](const std::string& flag, const std::string& text) {
                session.stall_timeout = parse_duration(flag, text);
              });
-  parser.path(
-      {"scratch", "DIR", "A local disk for decoded rows and large catalogs", "catalogs alone, in ~/.cache"},
-      settings.run.scratch);
+  parser.path({"scratch", "DIR", "A local disk for decoded rows, shortlists and large catalogs",
+               "catalogs alone, in ~/.cache"},
+              settings.run.scratch);
   parser.flag("dry-run", "Show the plan and its memory; read no rows", settings.run.dry_run);
   parser.path({"graph", "FILE.dot", "Write the task graph"}, settings.run.graph);
   parser.path({"trace", "FILE.json", "Write a timeline for Perfetto"}, settings.run.trace);
@@ -140,6 +140,8 @@ void declare_mixture(Parser& parser, GmmOptions& options, std::filesystem::path&
                  options.update);
   parser.choice({"precision", "", "Arithmetic of the kernels; models are always float64"}, options.precision,
                 precisions);
+  parser.flag("shortlist", "Approximate EM that scores only each row's remembered candidates",
+              options.shortlist);
 }
 
 void load_mixture_start(Session& session, const std::filesystem::path& start, GmmOptions& options) {

@@ -89,7 +89,9 @@ Provenance identity_of(const KMeansOptions& options) {
   return shared_identity(options, "kmeans", {{"metric", forms::name_of(options.metric)}});
 }
 Provenance identity_of(const GmmOptions& options) {
-  return shared_identity(options, "gmm", {{"covariance", forms::name_of(covariance_wanted(options))}});
+  return shared_identity(options, "gmm",
+                         {{"covariance", forms::name_of(covariance_wanted(options))},
+                          {"shortlist", options.shortlist ? "yes" : "no"}});
 }
 
 Covariance covariance_wanted(const GmmOptions& options) {
@@ -113,6 +115,7 @@ Provenance provenance_of(const GmmOptions& options) {
   provenance["regularization"] = fmt::to_string(options.regularization);
   provenance["update"] = update_list(options.update);
   provenance["precision"] = options.precision == Precision::float64 ? "double" : "single";
+  if (options.shortlist) provenance["shortlist"] = "yes";
   return provenance;
 }
 

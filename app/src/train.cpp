@@ -9,6 +9,7 @@
 #include <mixtide/algorithms/holdout.hpp>
 #include <mixtide/algorithms/online.hpp>
 #include <mixtide/io/model_file.hpp>
+#include <mixtide/io/scratch_spill.hpp>
 #include <mixtide/model_forms.hpp>
 
 #include "call.hpp"
@@ -58,6 +59,14 @@ struct Scored {
 
 Metric metric_of(const KMeansOptions& options) { return options.metric; }
 Metric metric_of(const GmmOptions& /*options*/) { return Metric::euclidean; }
+bool wants_shortlists(const KMeansOptions& /*options*/) { return false; }
+bool wants_shortlists(const GmmOptions& options) { return options.shortlist; }
+
+/// Of the model from which shortlists are made.
+std::size_t anchor_bytes(const algorithms::Workload& workload, std::size_t components) {
+  const Covariance form = workload.covariance == Covariance::tied ? Covariance::tied : Covariance::diagonal;
+  return forms::mixture_bytes(form, components, workload.columns);
+}
 
 app::ListUse for_training(app::ListUse use, const View& view) {
   use.takes_holdout = view.score_holdout;
@@ -92,6 +101,7 @@ class Training {
         patience_(checked_patience(options.patience, app::view_of(input))),
         metric_(metric_of(options)),
         relocate_(options.relocate),
+        shortlist_(wants_shortlists(options)),
         may_checkpoint_(keeps_checkpoints(input, run)),
         start_width_(std::visit(StartWidth(), options.init)),
         start_provenance_(start_provenance(options.init)),
@@ -116,6 +126,7 @@ class Training {
     trained.converged = best_->converged;
     trained.reseeded = best_->reseeded;
     trained.iteration_seconds = std::move(best_->iteration_seconds);
+    trained.shortlist = std::move(best_->shortlist);
     trained.resumed_from_iteration = resumed_from_;
     if (!holdout_) return trained;
     trained.holdout_score = best_record_.score();
@@ -141,13 +152,19 @@ class Training {
     if (recipe_->restarts() > 1) needs.push_back({"best model so far", model_bytes});
     // The kept model is briefly there twice, and a checkpoint copies it thrice.
     if (patience_ > 0) needs.push_back({"best model on the hold-out", 5 * model_bytes});
+    if (shortlist_ && patience_ > 0)
+      needs.push_back({"its shortlists' anchor", 5 * anchor_bytes(workload, components)});
+    if (shortlist_ && !run_.scratch.empty())
+      needs.push_back(engine::BlockNotes::spill_need(data.catalog().rows() / block_rows + 1));
     if (plans_output(run_)) needs.push_back(io::model_writing_need(components, columns, workload.covariance));
     if (has_batches(data)) {
       for (engine::Need& need : online()->batch_needs(data.catalog(), block_rows))
         needs.push_back(std::move(need));
     }
-    if (may_checkpoint_ && run_.checkpoint.when != CheckpointOptions::When::never)
+    if (may_checkpoint_ && run_.checkpoint.when != CheckpointOptions::When::never) {
       needs.push_back(app::Checkpoints::need(workload, relocate_ && start_width_ == 0));
+      if (shortlist_) needs.back().bytes += 3 * anchor_bytes(workload, components);
+    }
     return {std::move(needs), workload, true, metric_};
   }
 
@@ -155,6 +172,7 @@ class Training {
     algorithms::Workspace work = call_.workspace(context);
     if (checkpoints_) work.journal = checkpoints_->journal();
     if (holdout_) work.holdout = &*holdout_;
+    work.shortlists = shortlists_.get();
     return work;
   }
 
@@ -177,6 +195,19 @@ class Training {
         "pass. Give --scratch DIR or more --memory.");
   }
 
+  void prepare_shortlists(engine::Context& context) {
+    if (call_.device().kind() != "cpu") {
+      provenance_.erase("shortlist");
+      return context.note("--shortlist is for CPUs. On a GPU, EM is exact and scores all components.");
+    }
+    context.note("--shortlist: EM is approximate, and so are its scores. The last pass is exact.");
+    context.ranks().together([&] {
+      shortlists_ = std::make_unique<engine::BlockNotes>(
+          context.budget(), call_.dataset().layout().blocks(),
+          run_.scratch.empty() ? nullptr : io::make_scratch_spill(run_.scratch));
+    });
+  }
+
   algorithms::HoldoutRecord* record() { return holdout_ ? &holdout_->record : nullptr; }
   algorithms::HoldoutRecord* best_record() { return holdout_ ? &best_record_ : nullptr; }
 
@@ -187,6 +218,7 @@ class Training {
     if (const std::string settings = call_.data().front_end(); !settings.empty())
       provenance_[io::front_end_attribute] = settings;
     if (online() != nullptr) prepare_batches(context);
+    if (shortlist_) prepare_shortlists(context);
     if (context.ranks().sum(may_checkpoint_ && context.ranks().is_root() ? 1 : 0) > 0) {
       checkpoints_.emplace(run_, identity(), iterations_,
                            fmt::format("mixtide {} on {}", version(), call_.processors()),
@@ -322,11 +354,13 @@ class Training {
   std::size_t patience_;
   Metric metric_;
   bool relocate_;
+  bool shortlist_;
   bool may_checkpoint_;
   std::size_t start_width_;  ///< 0 unless a start is given.
   Provenance start_provenance_;
   std::unique_ptr<algorithms::Recipe> recipe_;
   app::Call call_;
+  std::unique_ptr<engine::BlockNotes> shortlists_;
   algorithms::ColumnSummary columns_;
   std::unique_ptr<algorithms::Trainer> trainer_;
   std::optional<algorithms::Fit> best_;

@@ -84,8 +84,9 @@ bool BlockNotes::fetch(std::uint64_t block, const std::function<std::byte*(std::
   }
   const Place stored = spill_ ? places_[block] : Place();
   lock.unlock();
-  return stored.bytes > 0 &&
-         try_spill([&] { spill_->read(stored.offset, {place(stored.bytes), stored.bytes}); });
+  return stored.bytes > 0 && try_spill([&] {
+           spill_->read(stored.offset, {place(stored.bytes), stored.bytes});
+         });
 }
 
 BlockNotes::Tally BlockNotes::tally() const {

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <optional>
 #include <variant>
+#include <vector>
 
 #include <mixtide/model.hpp>
 
@@ -79,6 +80,17 @@ struct GmmOptions {
   std::optional<Covariance> covariance = {};
   bool relocate = true;          ///< As for k-means; it also splits and merges components.
   std::uint64_t batch_rows = 0;  ///< As for k-means.
+  /// Approximate EM, which scores only each row's remembered candidates. Not with batches.
+  bool shortlist = false;
+};
+
+/// What EM with shortlists did and missed.
+struct ShortlistReport {
+  /// By iteration: the share of the posterior mass that lay outside the lists, on a fixed sample of rows.
+  std::vector<double> missed_mass;
+  std::vector<double> candidates;  ///< By iteration: the mean length of a list; K if it scored all.
+  std::size_t builds = 0;
+  std::size_t dense_iterations = 0;  ///< Those that scored all components, since no list would do.
 };
 
 }  // namespace mixtide

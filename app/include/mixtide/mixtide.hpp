@@ -215,6 +215,7 @@ struct Trained {
   std::vector<double> holdout_history = {};  ///< Of the start, and then after each update.
   /// With patience: after how many of the iterations the model was kept. Its history ends there.
   std::optional<std::size_t> best_iteration = {};
+  std::optional<ShortlistReport> shortlist = {};  ///< If EM used shortlists.
 };
 
 /// What a model makes of consecutive rows.

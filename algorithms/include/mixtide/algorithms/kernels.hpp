@@ -14,8 +14,9 @@
 #include <mixtide/training.hpp>
 
 namespace mixtide::engine {
+class BlockNotes;
 class Journal;
-}
+}  // namespace mixtide::engine
 
 namespace mixtide::algorithms {
 
@@ -88,6 +89,7 @@ struct Workload {
   Precision precision = Precision::float32;
   Covariance covariance = Covariance::diagonal;  ///< Diagonal mixtures may be asked for too.
   bool weighted = false;                         ///< Whether blocks have weights.
+  bool shortlist = false;                        ///< Whether EM asks for ShortlistKernels.
 };
 
 /// Makes the kernels of one device type, for one dataset. One kernel exists at a time and serves one pass;
@@ -159,6 +161,7 @@ struct Workspace {
   Kernels& kernels;
   engine::Journal* journal = nullptr;  ///< If checkpoints may interrupt passes.
   Holdout* holdout = nullptr;
+  engine::BlockNotes* shortlists = nullptr;  ///< Where EM keeps them between passes.
 };
 
 }  // namespace mixtide::algorithms

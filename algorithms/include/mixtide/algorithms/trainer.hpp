@@ -21,6 +21,7 @@ struct Fit {
   bool converged = false;
   std::size_t reseeded = 0;               ///< How often a component without rows was given a new place.
   std::vector<double> iteration_seconds;  ///< This rank's wall time, update included.
+  std::optional<ShortlistReport> shortlist = {};
 
   /// All but the model's provenance.
   void transfer(engine::Archive& archive);
