@@ -92,6 +92,8 @@ class ListWorker {
 
  private:
   static constexpr std::size_t exp_batch = 1024;
+  /// Float32 moments leave out posteriors below this share of the row's best.
+  static constexpr double single_cut = 1e-5;
 
   void score(std::size_t rows) {
     best_.assign(rows, -std::numeric_limits<double>::infinity());
@@ -148,7 +150,7 @@ class ListWorker {
   }
 
   void add_moments(std::size_t k, engine::ExactSums& total) {
-    const double least = pass_.precision == Precision::float64 ? 0 : 1e-7;
+    const double least = pass_.precision == Precision::float64 ? 0 : single_cut;
     const double* value = &values_[lists_.first_entry(k)];
     const double* factors = totals_.data();
     std::uint32_t* chosen = chosen_.data();

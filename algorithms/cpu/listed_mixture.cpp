@@ -57,7 +57,8 @@ class DiagonalListedRows : public ListedRows {
  public:
   static std::size_t bytes(const Workload& workload) {
     const std::size_t pitch = list_pitch(workload.columns);
-    return (workload.block_rows + 16) * (pitch + 1) * sizeof(float) + workload.components;
+    return (workload.block_rows + 16) * (pitch + 1) * sizeof(float) +
+           workload.components * ((2 * workload.columns + 1) * sizeof(double) + 1);
   }
 
   DiagonalListedRows(const ListedWeights& mixture, std::size_t rows)
@@ -65,8 +66,7 @@ class DiagonalListedRows : public ListedRows {
         layout_{mixture.peaks.size(), mixture.model.means.columns, Moments::second},
         framed_(rows * mixture.pitch),
         singles_(rows + list_tile),
-        sums_(2 * mixture.pitch),
-        terms_(layout_.stride()) {
+        sums_(2 * mixture.pitch) {
     for (const double scale : mixture.frame.scale) units_.push_back(1 / scale);
   }
 
@@ -90,21 +90,31 @@ class DiagonalListedRows : public ListedRows {
   }
 
   void add(std::size_t k, std::span<const std::uint32_t> rows, std::span<double> shares,
-           engine::ExactSums& total) override {
-    std::ranges::fill(terms_, 0);
-    terms_[0] = std::accumulate(shares.begin(), shares.end(), 0.0);
+           engine::ExactSums& /*total*/) override {
+    terms_.resize(layout_.size());
+    double* terms = &terms_[layout_.count(k)];
+    std::fill_n(terms, layout_.stride(), 0.0);
+    terms[0] = std::accumulate(shares.begin(), shares.end(), 0.0);
     // Shares count in units of the largest, and the least must not underflow in float32.
     const bool weighted = block_.weights != nullptr;
     const double unit = weighted ? std::ranges::max(shares) : 1;
     if (exact_[k] != 0 || (weighted && std::ranges::min(shares) <= 1e-20 * unit)) {
       mixture_.routines.direct.moments(block_, rows, shares.data(), mixture_.model.means.row(k),
-                                       Moments::second, &terms_[1]);
+                                       Moments::second, terms + 1);
     } else {
       for (std::size_t i = 0; weighted && i < shares.size(); ++i) shares[i] /= unit;
       for (std::size_t i = 0; i < shares.size(); ++i) singles_[i] = static_cast<float>(shares[i]);
       add_framed(k, rows, unit);
     }
-    total.add(layout_.count(k), terms_);
+  }
+
+  /// The exact sums are several times the size of the rows, and would have driven those from the cache.
+  void end(engine::ExactSums& total) override {
+    for (std::size_t place = layout_.count(0); place < terms_.size(); place += layout_.stride()) {
+      if (terms_[place] == 0) continue;
+      total.add(place, {&terms_[place], layout_.stride()});
+      terms_[place] = 0;
+    }
   }
 
  private:
@@ -113,7 +123,7 @@ class DiagonalListedRows : public ListedRows {
   void add_framed(std::size_t k, std::span<const std::uint32_t> rows, double unit) {
     constexpr std::size_t batch = 256;  // Terms in one float32 sum.
     const std::size_t columns = layout_.columns;
-    double* __restrict terms = &terms_[1];
+    double* __restrict terms = &terms_[layout_.first(k, 0)];
     const double* __restrict units = units_.data();
     const float* seconds = &sums_[mixture_.pitch];
     for (std::size_t first = 0; first < rows.size(); first += batch) {
@@ -132,7 +142,7 @@ class DiagonalListedRows : public ListedRows {
   Aligned<float> singles_;  ///< One component's squares, or its shares.
   Aligned<float> sums_;
   std::vector<double> units_;
-  std::vector<double> terms_;
+  std::vector<double> terms_;  ///< In the layout, where the count is not 0; empty until needed.
 };
 
 class ListedDiagonal : public ListedMixture {

@@ -153,6 +153,17 @@ TEST(GpuSession, StepsAndColumnsMatchThePlainLoops) {
   }
 }
 
+TEST(GpuSession, ShortlistsGiveWayToExactEm) {
+  const Synthetic data = blobs(5);
+  Host host(1);
+  Session session = open(host);
+  const Trained<GmmModel> asked = session.train_gmm(
+      input_of(data.rows), {.init = data.start, .iterations = 2, .tolerance = 0, .shortlist = true});
+  EXPECT_FALSE(asked.shortlist.has_value());
+  EXPECT_FALSE(asked.model.provenance.contains("shortlist"));
+  EXPECT_EQ(asked.model.means.values, em(session, data, 2).model.means.values);
+}
+
 TEST(GpuMemory, WithoutTheCacheIsTheSameForTenTimesTheRows) {
   std::vector<std::uint64_t> uncached;
   for (const std::size_t blocks : {5, 50}) {
