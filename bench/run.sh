@@ -4,7 +4,7 @@ set -euo pipefail
 source "$(dirname "$0")/../deploy/common.sh"
 
 benchmarks=(compare speed memory cluster faults checkpoints front-end experiment split formats covariance embeddings
-  optima likelihood online estimators many-fits metrics importance)
+  optima likelihood online shortlist estimators many-fits metrics importance)
 usage="Usage: bench/run.sh BENCHMARK [CASE...] [OPTION...]
 Installs what is missing and the peers, builds in build/ and prints a table.
 Benchmarks: ${benchmarks[*]}.

@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <array>
-#include <cstdlib>
 #include <utility>
 
 #include <mixtide/algorithms/covariance.hpp>
@@ -17,22 +16,20 @@
 namespace mixtide::algorithms {
 namespace {
 
-double knob(const char* name, double otherwise) {
-  return std::getenv(name) != nullptr ? std::atof(std::getenv(name)) : otherwise;
-}
+constexpr float list_cut = 1e-6F;  ///< See ListRule.
+/// Lists are made anew once they miss this much more of the posterior mass than when they were new.
+constexpr double rebuild_above = 0.002;
 
 struct ListPolicy {
-  float cut;  ///< See ListRule, as for the next.
   std::size_t longest;
   double temperature;  ///< The anchor's log-densities are the model's, divided by this.
-  double rebuild;      ///< Lists are made anew once they miss this much more than when they were new.
   double refuse;       ///< No update comes from lists that miss more.
 };
 
 ListPolicy policy_for(Covariance form) {
-  // The diagonal only hints at a full component's density, so those lists reach further down.
-  return {static_cast<float>(knob("CUT", 1e-6)), static_cast<std::size_t>(knob("LONGEST", 128)),
-          knob("TEMP", form == Covariance::full ? 2 : 1), knob("REBUILD", 0.005), knob("REFUSE", 0.05)};
+  // The diagonal only hints at a full component's density, so those lists reach further down and miss more.
+  return form == Covariance::full ? ListPolicy{longest_shortlist / 2, 2, 0.05}
+                                  : ListPolicy{longest_shortlist, 1, 0.02};
 }
 
 GmmModel anchor_of(const GmmModel& model) {
@@ -74,11 +71,11 @@ bool Shortlists::prepare(const Workspace& work, const GmmModel& model) {
   }
   const std::size_t components = model.means.rows;
   const std::uint64_t rows = std::min<std::uint64_t>(work.data.layout().block_rows(), work.data.rows());
-  const std::uint64_t guess = 2 * (components + rows * std::min(components, longest_shortlist / 2));
-  // Twice the blocks, unless they are many: a rank also keeps the lists of those that it takes over.
+  const std::uint64_t entries = rows * std::min(components, policy_for(model.covariance).longest);
+  // A rank also keeps the lists of blocks that it takes over.
   const std::uint64_t mine = work.data.my_blocks().size();
-  work.shortlists->make_room(mine + (work.data.blocks_can_move() ? std::min<std::uint64_t>(mine, 8) : 0),
-                             guess);
+  const std::uint64_t blocks = mine + (work.data.blocks_can_move() ? mine / 8 + 2 : 0);
+  work.shortlists->make_room(blocks, (components + entries) * sizeof(std::uint16_t));
   if (new_ || !notes_match_) work.shortlists->clear();
   notes_match_ = true;
   return true;
@@ -86,9 +83,8 @@ bool Shortlists::prepare(const Workspace& work, const GmmModel& model) {
 
 std::unique_ptr<engine::SumKernel> Shortlists::kernel(const Workspace& work, const GmmModel& model,
                                                       std::span<const std::uint32_t> careful) const {
-  const ListPolicy policy = policy_for(model.covariance);
   return dynamic_cast<ShortlistKernels&>(work.kernels)
-      .listed_sums(model, {{anchor_, policy.cut, policy.longest},
+      .listed_sums(model, {{anchor_, list_cut, policy_for(model.covariance).longest},
                            *work.shortlists,
                            work.data.layout().blocks(),
                            random_,
@@ -115,15 +111,15 @@ bool Shortlists::accept(const Workspace& work, const GmmModel& model, const engi
 void Shortlists::tell_of_room(const Workspace& work) {
   engine::Communicator& ranks = work.context.ranks();
   const engine::BlockNotes::Tally mine = work.shortlists->tally();
-  std::array<std::int64_t, 3> all{static_cast<std::int64_t>(mine.in_memory),
-                                  static_cast<std::int64_t>(mine.spilled),
-                                  static_cast<std::int64_t>(mine.dropped)};
+  std::array<std::int64_t, 4> all{
+      static_cast<std::int64_t>(mine.in_memory), static_cast<std::int64_t>(mine.spilled),
+      static_cast<std::int64_t>(mine.dropped), mine.cramped && mine.dropped > 0 ? 1 : 0};
   ranks.sum(all);
   if (new_) {
     work.context.detail(fmt::format("shortlists of {} blocks in memory, {} in --scratch, {} not kept", all[0],
                                     all[1], all[2]));
   }
-  if (all[2] == 0 || std::exchange(told_of_room_, true)) return;
+  if (all[3] == 0 || std::exchange(told_of_room_, true)) return;
   std::string trouble = work.shortlists->trouble();
   const auto rank = static_cast<int>(ranks.max(trouble.empty() ? -1 : ranks.rank()));
   if (rank >= 0) ranks.share(trouble, rank);
@@ -138,7 +134,7 @@ void Shortlists::tell_of_room(const Workspace& work) {
 std::string Shortlists::record(const GmmModel& model, bool reseeded) {
   report_.missed_mass.push_back(listed_ ? missed_ : 0);
   report_.candidates.push_back(listed_ ? candidates_ : static_cast<double>(model.means.rows));
-  stale_ = listed_ && missed_ > missed_when_new_ + policy_for(model.covariance).rebuild;
+  stale_ = listed_ && missed_ > missed_when_new_ + rebuild_above;
   // A component in a new place is on none of the lists there.
   wants_anchor_ = wants_anchor_ || stale_ || reseeded;
   if (!listed_) {

@@ -12,17 +12,20 @@ namespace mixtide::engine {
 BlockNotes::BlockNotes(Budget& budget, std::uint64_t blocks, std::unique_ptr<Spill> spill)
     : budget_(budget), spill_(std::move(spill)), places_(spill_ ? blocks : 0) {}
 
-void BlockNotes::make_room(std::uint64_t blocks, std::uint64_t guess) {
-  const auto [in_memory, spilled, dropped] = tally();
-  const std::uint64_t offered = in_memory + spilled + dropped;
-  const std::uint64_t least = blocks * Pages::footprint(offered > 0 ? offered_bytes_ / offered : guess);
-  if (least <= asked_) return;
-  asked_ = least + least / 8;
-  reservation_ = {};
-  // Recording shrinks the other caches, and what they give up is then free to be lent.
-  budget_.record("notes on blocks", std::min(asked_, budget_.available()));
-  reservation_ = budget_.lend("notes on blocks", asked_, [this](std::uint64_t bytes) { limit(bytes); });
-  limit(reservation_.bytes());
+void BlockNotes::make_room(std::uint64_t blocks, std::uint64_t largest) {
+  const std::uint64_t most = blocks * Pages::footprint(largest);
+  const std::uint64_t least =
+      blocks * Pages::footprint(offered_ > 0 ? offered_bytes_ / offered_ : largest / 2);
+  if (least > asked_) {
+    asked_ = std::min(least + least / 8, most);
+    reservation_ = {};
+    // Recording shrinks the other caches, and what they give up is then free to be lent.
+    budget_.record("notes on blocks", std::min(asked_, budget_.available()));
+    reservation_ = budget_.lend("notes on blocks", most, [this](std::uint64_t bytes) { limit(bytes); });
+    limit(reservation_.bytes());
+  }
+  const std::lock_guard lock(mutex_);
+  tally_ = {.cramped = room_ < asked_};
 }
 
 void BlockNotes::limit(std::uint64_t bytes) {
@@ -38,8 +41,7 @@ void BlockNotes::clear() {
   const std::lock_guard lock(mutex_);
   held_.clear();
   std::ranges::fill(places_, Place());
-  used_ = spill_end_ = offered_bytes_ = 0;
-  tally_ = {};
+  used_ = spill_end_ = offered_ = offered_bytes_ = 0;
 }
 
 bool BlockNotes::try_spill(const std::function<void()>& use) {
@@ -55,6 +57,7 @@ bool BlockNotes::try_spill(const std::function<void()>& use) {
 
 void BlockNotes::keep(std::uint64_t block, std::span<const std::byte> note) {
   std::unique_lock lock(mutex_);
+  ++offered_;
   offered_bytes_ += note.size();
   if (const std::uint64_t cost = Pages::footprint(note.size()); used_ + cost <= room_) {
     const auto pages = std::make_shared<Pages>(note.size());

@@ -55,7 +55,9 @@ def test_follows_plain_em_with_fewer_components_and_an_exact_score(form, precisi
 def test_any_shape_takes_a_first_step_close_to_the_plain_one(seed):
     random = np.random.default_rng(seed)
     form, columns = FORMS[seed % 4], int(random.choice([1, 2, 15, 16, 17, 33, 64, 70]))
-    rows, start = prepare(form, int(random.integers(1000, 6000)), columns, int(random.integers(1, 7)), 1, seed)
+    rows, start = prepare(
+        form, int(random.integers(1000, 6000)), columns, int(random.integers(1, 7)), 1, seed
+    )
     np.save("rows.npy", rows := rows.astype(np.float32 if seed % 3 == 0 else np.float64))
     expected = covariances.em(form, rows.astype(float), start, 1)
     covariances.assert_same_mixture(form, model_of(f"{TRAIN} --shortlist --iterations 1"), expected, 1e-3)
@@ -72,7 +74,7 @@ def test_the_missed_mass_is_that_of_the_old_lists_and_leads_to_new_ones():
     listed = posteriors > 1e-6 * posteriors.max(axis=1, keepdims=True)
     later = textbook.expect(rows, model_of(f"{TRAIN} --shortlist --iterations 1"))[1]
     missed = later[~listed].sum() / len(rows)
-    assert 0.005 < missed < 0.05
+    assert 0.002 < missed < 0.02
     assert found["missed_mass_history"][1] == pytest.approx(missed, rel=1e-3)
     assert found["candidates_history"][0] == pytest.approx(listed.sum() / len(rows), abs=0.01)
     assert found["candidates_history"][2] > found["candidates_history"][1]
@@ -88,7 +90,9 @@ def test_lists_that_miss_much_lead_to_no_update():
     assert "so they are made anew" in succeed(f"{TRAIN} --shortlist --iterations 2 --holdout 0.1").err
     found = figures(f"{TRAIN} --shortlist --iterations 2 --holdout 0.1")
     assert (found["iterations"], len(found["holdout_history"]), found["shortlist_builds"]) == (2, 3, 2)
-    covariances.assert_same_mixture("diag", read("out.h5"), model_of(f"{TRAIN} --iterations 2 --holdout 0.1"), 1e-3)
+    covariances.assert_same_mixture(
+        "diag", read("out.h5"), model_of(f"{TRAIN} --iterations 2 --holdout 0.1"), 1e-3
+    )
 
 
 def test_posteriors_too_broad_for_any_list_give_plain_em():
@@ -109,11 +113,19 @@ def test_the_same_bits_for_any_threads_ranks_and_vectors(form):
     assert bytes_of(line, ranks=3, env={"MIXTIDE_VECTOR_BITS": "256"}) == expected
 
 
-def crowded(rows):
+def crowded(rows, components=60, variance=0.3):
     """Lists of about 100 bytes for rows of 8."""
     values = np.random.default_rng(0).normal(size=(rows, 2)).astype(np.float32)
     np.save("rows.npy", values)
-    write("start.h5", weights=np.full(60, 1 / 60), means=values[:60], covariances=np.full((60, 2), 0.3))
+    weights, variances = np.full(components, 1 / components), np.full((components, 2), float(variance))
+    write("start.h5", weights=weights, means=values[:components], covariances=variances)
+
+
+def test_the_longest_lists_are_kept_where_memory_is_ample():
+    crowded(30_000, components=128, variance=3)
+    log = succeed(f"{TRAIN} --shortlist --iterations 1 --verbose").err
+    assert "8 blocks in memory" in log
+    assert float(re.search(r"lists of (\S+) miss", log)[1]) > 120
 
 
 def least_memory(line):

@@ -34,9 +34,9 @@ class BlockNotes {
   /// `spill` may be null. The budget outlives this.
   BlockNotes(Budget& budget, std::uint64_t blocks, std::unique_ptr<Spill> spill);
 
-  /// Between passes. Borrows memory for notes on so many blocks, if need be from other caches. Those kept so
-  /// far tell how much that is, or else the guess at one note's bytes does.
-  void make_room(std::uint64_t blocks, std::uint64_t guess);
+  /// Before each pass. Borrows what is free for notes of up to `largest` bytes on so many blocks. From other
+  /// caches it takes only as much as the notes so far suggest.
+  void make_room(std::uint64_t blocks, std::uint64_t largest);
   /// Between passes.
   void clear();
 
@@ -44,11 +44,12 @@ class BlockNotes {
   /// Copies the note to where `place(bytes)` says. Returns false if there is none.
   bool fetch(std::uint64_t block, const std::function<std::byte*(std::size_t)>& place);
 
-  /// Notes that were offered since clear().
+  /// Notes that were offered since make_room().
   struct Tally {
     std::uint64_t in_memory = 0;
     std::uint64_t spilled = 0;
     std::uint64_t dropped = 0;
+    bool cramped = false;  ///< Whether make_room() got less than they seemed to need.
   };
   Tally tally() const;
   /// Why the disk is no longer used, such as being full; empty while it is.
@@ -79,6 +80,7 @@ class BlockNotes {
   std::uint64_t spill_end_ = 0;
   std::string trouble_;
   Tally tally_;
+  std::uint64_t offered_ = 0;
   std::uint64_t offered_bytes_ = 0;
   Budget::Reservation reservation_;  ///< Last, so that the budget forgets this before the rest is destroyed.
 };
