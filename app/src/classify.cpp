@@ -5,13 +5,13 @@
 
 #include <mixtide/algorithms/class_scores.hpp>
 #include <mixtide/algorithms/class_tally.hpp>
-#include <mixtide/algorithms/covariance.hpp>
 #include <mixtide/io/prediction_file.hpp>
 #include <mixtide/io/stack_file.hpp>
 
 #include "call.hpp"
 #include "classifiers.hpp"
 #include "provenance.hpp"
+#include "singular.hpp"
 
 namespace mixtide {
 namespace {
@@ -146,14 +146,7 @@ Classification classify(Session& session, const Classifier& model, const Input& 
                  {.takes_weights = true, .takes_labels = true});
   Classification result;
   const auto work = [&](engine::Context& context) {
-    std::size_t singular = 0;
-    for (const GmmModel& mixture : model.mixtures)
-      singular += context.ranks().is_root() ? algorithms::singular_covariances(mixture) : 0;
-    if (singular > 0) {
-      context.warn(
-          fmt::format("{} covariance(s) of {} are singular, and were raised to a millionth of their diagonal",
-                      singular, name));
-    }
+    app::warn_if_singular(context, model.mixtures, name);
     result = writes ? write_classified(context, call, model, options, run.output)
                     : app::classify_rows(context, model, call.data(), Part::train, call.dataset(), options);
   };

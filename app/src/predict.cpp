@@ -1,7 +1,6 @@
 #include <fmt/format.h>
 
 #include <mixtide/algorithms/cosine.hpp>
-#include <mixtide/algorithms/covariance.hpp>
 #include <mixtide/algorithms/trainer.hpp>
 #include <mixtide/io/prediction_file.hpp>
 #include <mixtide/io/stack_file.hpp>
@@ -9,6 +8,7 @@
 
 #include "call.hpp"
 #include "provenance.hpp"
+#include "singular.hpp"
 
 namespace mixtide {
 namespace {
@@ -53,15 +53,6 @@ std::uint64_t bytes_of_model(const Model& model) {
   const auto* mixture = std::get_if<GmmModel>(&model);
   return mixture != nullptr ? forms::mixture_bytes(mixture->covariance, means.rows, means.columns)
                             : means.values.size() * sizeof(double);
-}
-
-void warn_if_singular(const engine::Context& context, const Model& model, const std::string& name) {
-  const auto* mixture = std::get_if<GmmModel>(&model);
-  const std::size_t count =
-      mixture != nullptr && context.ranks().is_root() ? algorithms::singular_covariances(*mixture) : 0;
-  if (count == 0) return;
-  context.warn(fmt::format(
-      "{} covariance(s) of {} are singular, and were raised to a millionth of their diagonal", count, name));
 }
 
 /// The inertia or the mean log-likelihood. Each row's result goes to `sink`, if there is one.
@@ -130,7 +121,7 @@ Prediction Session::predict(const Model& model, const Input& input, const Predic
       "predict",
       [&](engine::Context& context) {
         const algorithms::Workspace work = call.workspace(context);
-        warn_if_singular(context, model, name);
+        if (mixture) app::warn_if_singular(context, {&std::get<GmmModel>(model), 1}, name);
         const algorithms::RowSink listener = listener_of(options);
         score = writes ? write_rows(work, scorer, spec, listener) : score_rows(work, scorer, 0, listener);
       },

@@ -4,7 +4,6 @@
 #include <cmath>
 #include <limits>
 
-#include <mixtide/algorithms/covariance.hpp>
 #include <mixtide/algorithms/mixture_draws.hpp>
 #include <mixtide/algorithms/trainer.hpp>
 #include <mixtide/engine/tasks.hpp>
@@ -15,6 +14,7 @@
 
 #include "call.hpp"
 #include "provenance.hpp"
+#include "singular.hpp"
 
 namespace mixtide {
 namespace {
@@ -108,11 +108,7 @@ Report Session::sample(const GmmModel& model, const SampleOptions& options, cons
   };
   const auto draw = [&](engine::Context& context) {
     if (run.dry_run) return;
-    if (const std::size_t singular = algorithms::singular_covariances(model); singular > 0) {
-      context.warn(
-          fmt::format("{} covariance(s) of {} are singular, and were raised to a millionth of their diagonal",
-                      singular, name));
-    }
+    app::warn_if_singular(context, {&model, 1}, name);
     draw_to_file(context, algorithms::MixtureDraws(model, options.seed), spec, report, plan.threads);
   };
   call.graph().add({"sample", draw, {call.graph().add({"plan", prepare})}, {}, true});

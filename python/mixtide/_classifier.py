@@ -20,7 +20,7 @@ from . import _core
 from ._core import classification
 from ._dataset import Dataset, is_path
 from ._errors import Error, UsageError
-from ._estimator import Estimator, Floats, Labels, Seed
+from ._estimator import Estimator, Floats, Labels, Seed, all_or_nothing
 from ._listener import warn
 from ._mixture import MIXING, Form, GaussianMixture, InitParams, precision_for
 from ._sessions import PathLike, Size, calling, together
@@ -144,12 +144,11 @@ class GaussianMixtureClassifier(ClassifierMixin, Estimator):  # type: ignore[mis
         self.comm = comm
         self.progress = progress
 
+    @all_or_nothing
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        data, weights = self._training_data(X, sample_weight, least_rows=2)
         with together(self.comm):
-            self._validate_params()
-            data = self._data(X, reset=True, least_rows=2)
             targets = _checked_targets(data, y)
-            weights = data._checked_weights(sample_weight)
             options = self._mixture()._options(data)
         if self.comm is not None:  # The ranks' arrays may differ in type.
             options.precision = _core.Precision[min(self.comm.allgather(options.precision.name))]
@@ -293,9 +292,7 @@ def classifier_of(model: classification.Classifier, record: dict[str, Any]) -> G
         covariance_type=first.covariance.name
     )
     classifier._adopt(model)
-    classifier.converged_, classifier._iterations = (
-        False,
-        [0] * len(model.names),
-    )  # Unless the file says otherwise.
+    # Unless the file says otherwise.
+    classifier.converged_, classifier._iterations = False, [0] * len(model.names)
     classifier._restore(record)
     return classifier  # type: ignore[no-any-return]
