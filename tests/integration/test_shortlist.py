@@ -67,7 +67,7 @@ def test_the_missed_mass_is_that_of_the_old_lists_and_leads_to_new_ones():
     """All rows are probed, so NumPy can tell the very number."""
     rows = np.random.default_rng(0).normal(size=(1024, 2))
     np.save("rows.npy", rows)
-    start = {"weights": np.full(12, 1 / 12), "means": rows[:12], "covariances": np.full((12, 2), 0.03)}
+    start = {"weights": np.full(12, 1 / 12), "means": rows[:12], "covariances": np.full((12, 2), 0.05)}
     write("start.h5", **start)
     found = figures(f"{TRAIN} --shortlist --iterations 12")
     posteriors = textbook.expect(rows, start)[1]
@@ -224,6 +224,8 @@ def test_tight_components_and_far_rows_are_as_in_plain_em(form, trouble):
     rows, start = prepare(form, rows=3000, components=6)
     if trouble == "far":
         rows[7] = 1e4 if form in ("full", "tied") else 1e40
+        if form == "full":  # Or the diagonal may give the row to another component.
+            start["covariances"] *= np.eye(7)
     else:
         start["means"][0] = 1e5
         rows[:200] = 1e5 + 1e-3 * np.random.default_rng(1).normal(size=(200, 7))
