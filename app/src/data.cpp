@@ -90,6 +90,13 @@ Data::Data(engine::Context& context, const Input& input, const RunOptions& run, 
   context.ranks().together([&] {
     parts_ = take_view(context, {whole(), files_, name_, given}, view_of(input), use.takes_holdout);
   });
+  if (use.takes_labels && given != nullptr && given->column() &&
+      std::ranges::count(column_names(), *given->column()) > 0) {
+    throw UsageError(
+        fmt::format("the column {} of {} holds the labels, so it cannot be a feature too. Choose the others "
+                    "with --columns.",
+                    quoted_label(*given->column()), given->file().string()));
+  }
 }
 
 void Data::borrow(const OneLabel& one) {

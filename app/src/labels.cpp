@@ -70,7 +70,11 @@ Labels::Labels(engine::Context& context, const std::filesystem::path& name, cons
                     std::filesystem::exists(origin_.substr(0, colon), ignored);
   context.ranks().share(names_part);
   file_ = names_part ? origin_.substr(0, colon) : origin_;
-  io::read_label_file(context, file_, names_part ? origin_.substr(colon + 1) : "", *codes_);
+  const std::string part = names_part ? origin_.substr(colon + 1) : "";
+  io::read_label_file(context, file_, part, *codes_);
+  bool among_rows = context.ranks().is_root() && rows.includes(file_);
+  context.ranks().share(among_rows);
+  if (among_rows) column_ = io::label_column_among(rows.column_names(), part);
   context.ranks().together([&] {
     keep_in_step(rows);
     sort_names();

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -36,6 +37,8 @@ class Labels {
   const std::string& origin() const { return origin_; }
   /// Empty unless they come from a file of their own.
   const std::filesystem::path& file() const { return file_; }
+  /// The name of their column in that file, if it is also among `rows`.
+  const std::optional<std::string>& column() const { return column_; }
   /// Of the names and of all labels in their order; 0 for an array.
   std::uint64_t hash() const { return hash_; }
   /// What it holds, and what reading takes.
@@ -59,6 +62,7 @@ class Labels {
   const engine::Catalog& catalog_;
   std::string origin_;
   std::filesystem::path file_;
+  std::optional<std::string> column_;
   std::vector<std::string> names_;
   std::uint64_t hash_ = 0;
   bool per_sample_ = false;

@@ -69,6 +69,14 @@ class LabelAdder {
   LabelCodes::Code code_ = 0;
 };
 
+/// As CsvHeader spells it.
+std::string heading_of(std::string_view name) {
+  std::string heading = lower_case(name);
+  std::ranges::replace_if(
+      heading, [](char c) { return c == ' ' || c == '-'; }, '_');
+  return heading;
+}
+
 CsvHeader header_of_one_label_column(const File& file) {
   CsvHeader header{.names = {"label"}};
   for_opening_lines(file, [&](std::string_view line, std::uint64_t number) {
@@ -77,7 +85,8 @@ CsvHeader header_of_one_label_column(const File& file) {
       CsvSplitter splitter(separator);
       if (!splitter.add_line(line) || splitter.cells().size() < 2) continue;
       header.separator = separator;
-      if (std::ranges::count(splitter.cells(), "") + 1 < std::ssize(splitter.cells())) {
+      if (!std::ranges::all_of(splitter.cells().begin() + 1, splitter.cells().end(),
+                               [](const std::string& cell) { return cell.empty(); })) {
         throw Error(
             fmt::format("line {} has several cells, and no header calls a column `label`. Give one label a "
                         "line, or name the column as {}:COLUMN.",
@@ -91,9 +100,7 @@ CsvHeader header_of_one_label_column(const File& file) {
 
 void read_label_text(const File& file, const std::string& part, LabelAdder& labels) {
   refuse_archive(file);
-  std::string wanted = lower_case(part);
-  std::ranges::replace_if(
-      wanted, [](char c) { return c == ' ' || c == '-'; }, '_');
+  const std::string wanted = heading_of(part);
   const std::array<std::string_view, 1> given{wanted};
   const ColumnNames choices = part.empty() ? ColumnNames(label_headings) : ColumnNames(given);
   std::optional<CsvHeader> header = find_csv_header(file, [&](const CsvHeader& one) {
@@ -170,6 +177,17 @@ void read_label_numbers(const engine::Context& context, const Inputs& stored, La
 }
 
 }  // namespace
+
+std::optional<std::string> label_column_among(std::span<const std::string> names, const std::string& part) {
+  const std::string wanted = heading_of(part);
+  const std::array<std::string_view, 1> given{wanted};
+  for (const std::string_view choice : part.empty() ? ColumnNames(label_headings) : ColumnNames(given)) {
+    for (const std::string& name : names) {
+      if (heading_of(name) == choice) return name;
+    }
+  }
+  return std::nullopt;
+}
 
 void read_label_file(engine::Context& context, const std::filesystem::path& path, const std::string& part,
                      LabelCodes& codes) {

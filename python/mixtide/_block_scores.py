@@ -200,11 +200,26 @@ class BlockScorer:
     def _predicted(self, output: NDArray[Any]) -> NDArray[Any]:
         if output.ndim == 2:
             return np.asarray(self._classes_for(output)[output.argmax(axis=1)])
-        if self._is_estimator or output.dtype.kind != "f" or self.count_of_classes() > 2:
+        if self._is_estimator:
             return output
-        if np.isin(output, np.asarray(self._classes)).all():
-            return output
-        return np.asarray(self._classes_for(output)[(output > 0.5).astype(int)])
+        known = np.isin(output.astype(object), np.asarray(self._classes).astype(object))
+        if self.count_of_classes() <= 2 and (
+            output.dtype.kind == "b" or (output.dtype.kind == "f" and not known.all())
+        ):
+            return np.asarray(self._classes_for(output)[(output > 0.5).astype(int)])
+        # Of many classes, the model may know one that y lacks.
+        is_text = output.dtype.kind in "OSU"
+        might_be_labels = (
+            self.count_of_classes() != 2
+            and is_text == (np.asarray(self._classes).dtype.kind in "OSU")
+            and (is_text or not (output % 1).any())
+        )
+        if not known.all() and not might_be_labels:
+            raise Error(
+                f"the model gave {output[known.argmin()]}, which is none of the labels. Have it give labels "
+                "or scores for each class, or for a regression give scoring='r2'."
+            )
+        return output
 
     def _log_probabilities(self, output: NDArray[Any], truth: NDArray[Any]) -> NDArray[Any]:
         if output.min() < 0 or output.max() > 1 + 1e-6:

@@ -74,8 +74,13 @@ def labelled(
             yield rows
 
 
+def _name_of(label: Any) -> str:
+    """As the command line reads it from an array."""
+    return str(int(label) if isinstance(label, bool | np.bool_) else label)
+
+
 def _names_for(data: Dataset, classes: NDArray[Any]) -> list[str]:
-    return [str(name) for name in (classes if data._rows is not None else range(len(classes)))]
+    return [_name_of(name) for name in (classes if data._rows is not None else range(len(classes)))]
 
 
 def _classes_named(names: Sequence[str]) -> NDArray[Any]:
@@ -279,7 +284,7 @@ class GaussianMixtureClassifier(ClassifierMixin, Estimator):  # type: ignore[mis
     def _model(self) -> classification.Classifier:
         """Users may change the fitted attributes, so it is made anew."""
         model = classification.Classifier()
-        model.names = [str(name) for name in self.classes_]
+        model.names = [_name_of(name) for name in self.classes_]
         model.priors = np.asarray(self.class_prior_, np.float64).tolist()
         model.mixtures = [mixture._model() for mixture in self.mixtures_]
         model.rows, model.provenance = self._label_rows, self._provenance

@@ -229,6 +229,8 @@ def select(
         weakref.finalize(result, _remove, folder, os.getpid())
     if classes is not None and not isinstance(found.model, _core.GmmModel):
         result.best_estimator.classes_ = classes[np.isin(names, found.model.names)]
+        if data._rows is None and (comm is None or comm.rank == 0):  # The engine knew them by number.
+            result.best_estimator.save(folder / "best.h5")
     if comm is not None:  # Only the first rank has written.
         result.trials = comm.bcast(result.trials if comm.rank == 0 else None)
     return result

@@ -339,3 +339,32 @@ def test_a_bad_value_ends_the_search():
     data[7, 2] = np.nan
     np.save("rows.npy", data)
     refusal("select rows.npy -k 2 -o out", "rows.npy: row 7, column 2")
+
+
+def test_a_few_failed_resamples_do_not_unseat_the_best():
+    """Now and then, a resample has too few rows of the rare label for K=4."""
+    random = np.random.default_rng(0)
+    places = np.r_[random.choice([-6, -2, 2, 6], size=120), -4, -4, 0, 0, 0, 4, 4, 4]
+    np.save("rows.npy", places[:, None] + 0.4 * random.normal(size=(128, 1)))
+    np.save("labels.npy", np.arange(128) >= 120)
+    line = "select rows.npy --labels labels.npy -k 1,4 --criterion auc --bootstrap 200"
+    found = figures(f"{line} --variance-floor 0.1 -o out")
+    means = {
+        k: np.mean([float(row["score"]) for row in table() if row["components"] == k and row["score"]])
+        for k in "14"
+    }
+    assert 0 < found["failed_fits"] < 20
+    assert str(found["components"]) == max(means, key=means.get) == "4"
+
+
+def test_a_column_of_labels_is_no_feature():
+    rows, which = clusters(90, count=2, columns=2)
+    np.savetxt("table.csv", np.c_[rows, which], delimiter=",", header="x,y,Target", comments="")
+    line = "select table.csv --labels table.csv -k 1 --criterion auc -o out"
+    refusal(line, "'Target'", "--columns", status=2)
+    assert figures(f"{line} --columns 0,1")["columns"] == 2
+
+
+def test_criteria_on_a_bootstrap_come_with_a_warning():
+    np.save("rows.npy", clusters(60)[0])
+    assert "repeats rows" in succeed("select rows.npy -k 1,2 --criterion bic --bootstrap 3 -o out").err

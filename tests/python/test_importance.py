@@ -190,3 +190,16 @@ def test_failures():
             permutation_importance(model, X, labels, **options)
     with pytest.raises(mixtide.Error, match="whole series"):
         permutation_importance(np.ones, np.zeros((2, 1 << 20, 8), "f4"), memory="64M")
+
+
+def test_a_functions_answers_must_be_labels_or_stand_for_them():
+    X, _ = classes()
+    high = X[:, 1] > 1
+    found = permutation_importance(lambda rows: rows[:, 1] > 1, X, np.where(high, "b", "a"), **QUICK)
+    assert found.importances_mean[1] > 0.3
+    for model, y in (
+        (lambda rows: (rows[:, 1] > 1).astype(int), np.where(high, 1, -1)),
+        (lambda rows: 10 * rows[:, 0], np.round(10 * X[:, 0])),
+    ):
+        with pytest.raises(mixtide.Error, match="none of the labels"):
+            permutation_importance(model, X, y, **QUICK)

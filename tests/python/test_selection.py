@@ -91,3 +91,13 @@ for rows in (200, 30_000):
     assert shared.trials.tobytes() == mixtide.select(X, y, **options).trials.tobytes()
 """
     python(code, ranks=2)
+
+
+@pytest.mark.parametrize("names", [["ash", "elm"], [False, True]], ids=str)
+def test_the_saved_classifier_knows_the_labels_by_name(names):
+    y = np.array(names)[np.arange(100) % 2]
+    np.save("rows.npy", np.random.default_rng(0).normal(size=(100, 2)) + 9 * (np.arange(100) % 2)[:, None])
+    np.save("labels.npy", y)
+    mixtide.select("rows.npy", y, n_components=[1], criterion="auc", output="out")
+    found = command("predict out/best.h5 rows.npy --labels labels.npy")
+    assert (found["accuracy"], found["unknown_rows"]) == (1, 0)

@@ -150,6 +150,12 @@ class ModelSearch {
       context.warn(fmt::format("{} of {} failed. The first: {}", result_.failed_fits,
                                counted(result_.fits, "fit"), standings.first_error()));
     }
+    if (grid_.options().bootstrap > 0 &&
+        (grid_.criterion() == Criterion::bic || grid_.criterion() == Criterion::aic)) {
+      context.warn(
+          "a bootstrap repeats rows, so BIC and AIC favour too many components. Judge by the rows that it "
+          "leaves out, or leave --bootstrap out.");
+    }
     context.note("The best has " + describe_candidate(result_.candidates[result_.best]));
   }
 

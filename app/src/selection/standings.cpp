@@ -39,7 +39,11 @@ void Standings::add(const TrialRecord& record) {
     if (failed_fits_++ == 0) first_error_ = record.error;
   }
   if (order.start == 0 || leads(record)) leader_ = record;
-  if (order.start + 1 < grid_.starts() || leader_.failed()) return;
+  if (order.start + 1 < grid_.starts()) return;
+  if (leader_.failed()) {
+    ++tally.lost;
+    return;
+  }
   const double score = leader_.score(grid_.criterion());
   const double gap = score - tally.mean;
   tally.mean += gap / static_cast<double>(++tally.judged);
@@ -52,7 +56,9 @@ void Standings::add(const TrialRecord& record) {
 bool Standings::before(std::size_t candidate, std::size_t other) const {
   const auto key = [this](std::size_t index) {
     const Tally& tally = tallies_[index];
-    return std::tuple(!tally.pruned && tally.judged > 0, tally.judged, grid_.merit(tally.mean), ~index);
+    const bool standing = !tally.pruned && tally.judged > 0;
+    const std::size_t evidence = standing && 9 * tally.lost <= tally.judged ? SIZE_MAX : tally.judged;
+    return std::tuple(standing, evidence, grid_.merit(tally.mean), ~index);
   };
   return key(candidate) > key(other);
 }

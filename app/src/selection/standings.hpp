@@ -17,7 +17,8 @@ class Standings {
   void add(const TrialRecord& record);
   void prune(std::size_t candidate) { tallies_[candidate].pruned = true; }
 
-  /// Those that were not pruned come first, then those judged on more resamples, then the better.
+  /// Those that were not pruned come first, then the better. But one that was pruned, or that failed on more
+  /// than a tenth of its resamples, follows all that were judged on more.
   bool before(std::size_t candidate, std::size_t other) const;
   std::size_t best() const;
   Candidate result(std::size_t candidate) const;
@@ -33,6 +34,7 @@ class Standings {
  private:
   struct Tally {
     std::size_t judged = 0;
+    std::size_t lost = 0;  ///< Resamples on which every start failed.
     double mean = 0;
     double squares = 0;  ///< About the mean.
     double standard_error = 0;

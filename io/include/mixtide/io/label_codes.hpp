@@ -52,4 +52,7 @@ std::string plain_label(std::string_view name);
 void read_label_file(engine::Context& context, const std::filesystem::path& path, const std::string& part,
                      LabelCodes& codes);
 
+/// Which of a table's columns that would read.
+std::optional<std::string> label_column_among(std::span<const std::string> names, const std::string& part);
+
 }  // namespace mixtide::io
