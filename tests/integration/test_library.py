@@ -46,7 +46,7 @@ def test_a_pass_of_ones_own(place):
 def test_the_library_exports_its_api_and_nothing_else(place):
     def functions(file, *options):
         lines = succeed(["--defined-only", "--demangle", *options, file], program="nm").out.splitlines()
-        return {line.split(" T ")[1] for line in lines if " T " in line}
+        return {line.split(" T ")[1].removeprefix("non-virtual thunk to ") for line in lines if " T " in line}
 
     inner = tuple(f"mixtide::{layer}::" for layer in ("app", "engine", "algorithms", "io", "gpu"))
     defined = functions(BUILD / "app/libmixtide_app.a")
