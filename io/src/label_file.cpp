@@ -70,7 +70,7 @@ class LabelAdder {
 };
 
 /// As CsvHeader spells it.
-std::string heading_of(std::string_view name) {
+std::string heading_of(const std::string& name) {
   std::string heading = lower_case(name);
   std::ranges::replace_if(
       heading, [](char c) { return c == ' ' || c == '-'; }, '_');

@@ -100,4 +100,4 @@ def test_the_saved_classifier_knows_the_labels_by_name(names):
     np.save("labels.npy", y)
     mixtide.select("rows.npy", y, n_components=[1], criterion="auc", output="out")
     found = command("predict out/best.h5 rows.npy --labels labels.npy")
-    assert (found["accuracy"], found["unknown_rows"]) == (1, 0)
+    assert found["accuracy"] == 1 and "unknown_rows" not in found
