@@ -2,8 +2,8 @@
 
 Every fit is diagonal, has 2 to 5 components, starts from k-means and makes ten iterations on a bootstrap
 resample. scikit-learn's loop is timed both ways on the same cores, with threads and as one process for each
-core, and the faster counts. The loop over mixtide.GaussianMixture is there for what it holds. Its calls cost
-milliseconds each, so it is shorter unless --python-fits says otherwise.
+core, and the faster counts. The loop over mixtide.GaussianMixture is there for what it holds. Its calls on
+the wide table are slow, so that loop is shorter unless --python-fits says otherwise.
 """
 
 import argparse
@@ -22,7 +22,7 @@ import numpy as np
 from common import Goals, describe_host, log, parse_arguments, positive, print_table, run_json, words
 
 SHAPES = {"wide": (100, 4000), "narrow": (133, 20)}
-PYTHON_FITS = {"wide": 200, "narrow": 3000}
+PYTHON_FITS = {"wide": 2000, "narrow": 50_000}
 COMPONENTS = (2, 3, 4, 5)
 MOST_GROWTH = 2e6
 LEAST_RATIO = 10
@@ -89,12 +89,18 @@ def scikit_learn_rate(path: Path, fits: int, cores: int) -> float:
     return float(max(threaded, sum(fits / json.loads(one.communicate()[0])["seconds"] for one in processes)))
 
 
-def watch_select(arguments: argparse.Namespace, path: Path, fits: int) -> tuple[float, list[Held]]:
+def watch_select(arguments: argparse.Namespace, way: str, path: Path, fits: int) -> tuple[float, list[Held]]:
     """Its seconds from start to exit, and what it held all the while."""
     search = (
         f"-k 2-5 --bootstrap {fits // 4} --iterations 10 --tolerance 0 --device cpu --quiet --fresh".split()
     )
     command = words(arguments.programs / "mixtide", "select", path, *search, "-o", arguments.work / "search")
+    if way == "mixtide.select":
+        options = (
+            f"n_components=range(2, 6), covariance_type='diag', bootstrap={fits // 4}, max_iter=10, tol=0"
+        )
+        code = f"import mixtide, numpy, sys; mixtide.select(numpy.load(sys.argv[1]), {options}, device='cpu')"
+        command = words(sys.executable, "-c", code, path)
     samples, began = [], time.perf_counter()
     with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
         while process.poll() is None:
@@ -112,7 +118,10 @@ def select_growth(short: list[Held], long: list[Held]) -> Held:
     """The long run against one of only the first fits. For memory, the worse of its peak and its median."""
 
     def usual(samples: list[Held], name: str) -> int:
-        return int(np.median([getattr(one, name) for one in samples[len(samples) // 2 :]]))
+        """While it fits, which is when it has the most threads; Python first spends a while on imports."""
+        most = max(one.threads for one in samples)
+        fitting = [one for one in samples if one.threads == most]
+        return int(np.median([getattr(one, name) for one in fitting[len(fitting) // 2 :]]))
 
     return Held(
         max(long[-1].peak - short[-1].peak, usual(long, "resident") - usual(short, "resident")),
@@ -127,7 +136,7 @@ def main() -> None:
         return
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--fits", type=positive, default=50_000)
-    parser.add_argument("--python-fits", type=int, help="default: 200 wide and 3,000 narrow; 0 for none")
+    parser.add_argument("--python-fits", type=int, help="default: 2,000 wide and 50,000 narrow; 0 for none")
     parser.add_argument("--quick", action="store_true", help="fewer fits")
     arguments = parse_arguments(parser, SHAPES)
     fits, settled = (arguments.fits // 10, 1000) if arguments.quick else (arguments.fits, 1000)
@@ -140,9 +149,12 @@ def main() -> None:
         np.save(path, centres[random.integers(3, size=rows)] + random.normal(size=(rows, columns)))
         log(f"{name}: scikit-learn")
         peer = scikit_learn_rate(path, 40 if name == "wide" else 300, cores)
-        log(f"{name}: select")
-        seconds, samples = watch_select(arguments, path, fits)
-        runs = [("select", fits, seconds, select_growth(watch_select(arguments, path, settled)[1], samples))]
+        runs = []
+        for way in ("select", "mixtide.select"):
+            log(f"{name}: {way}")
+            seconds, samples = watch_select(arguments, way, path, fits)
+            first_samples = watch_select(arguments, way, path, settled)[1]
+            runs.append((way, fits, seconds, select_growth(first_samples, samples)))
         usual = PYTHON_FITS[name] // (5 if arguments.quick else 1)
         python_fits = usual if arguments.python_fits is None else arguments.python_fits
         if python_fits > 0:
