@@ -1,6 +1,7 @@
 """Python's arrays as rows for the engine: in place if they are dense floats, and otherwise piece by piece."""
 
 import math
+import mmap
 import threading
 from typing import Any
 
@@ -42,6 +43,12 @@ def _types_of(array: Any) -> set[Any]:
 
 def _is_single(array: Any) -> bool:
     return all(str(kind).lower().endswith(("float32", "f4", "float16", "f2")) for kind in _types_of(array))
+
+
+def _unpooled(shape: tuple[int, ...], dtype: np.dtype[Any]) -> NDArray[Any]:
+    """An array whose memory goes back to the system. malloc would keep some for each thread that has read."""
+    pages = mmap.mmap(-1, max(math.prod(shape) * dtype.itemsize, 1), flags=mmap.MAP_PRIVATE)
+    return np.ndarray(shape, dtype, pages)
 
 
 class ArrayRows:
@@ -111,7 +118,9 @@ class ArrayRows:
                 values = np.moveaxis(np.asarray(piece), self._feature_axis, -1)
                 if values.dtype.kind == "c":
                     raise ValueError("Complex data not supported")
-                return np.ascontiguousarray(values, self.dtype).reshape(-1, self.columns)
+                rows = _unpooled(values.shape, self.dtype)
+                rows[...] = values
+                return rows.reshape(-1, self.columns)
         except (TypeError, ValueError) as error:
             unit = "samples" if self.sample_rows else "rows"
             raise Error(

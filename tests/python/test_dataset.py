@@ -103,7 +103,11 @@ def test_chunks_are_read_once_and_whole():
 
 
 @pytest.mark.parametrize("place", ["map", "fortran", "frame"])
-def test_no_whole_copy_is_made(place):
+def test_no_whole_copy_is_made(place, monkeypatch):
+    pieces, unpooled = [], mixtide._arrays._unpooled  # tracemalloc does not see these.
+    monkeypatch.setattr(
+        "mixtide._arrays._unpooled", lambda *what: pieces.append(what[0][0]) or unpooled(*what)
+    )
     rows = PLACES[place](np.random.default_rng(0).random((500_000, 32), np.float32))
     model = mixtide.KMeans(2, init=np.eye(2, 32), max_iter=1)
     tracemalloc.start()
@@ -111,6 +115,7 @@ def test_no_whole_copy_is_made(place):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < (4 if place == "map" else 24) << 20
+    assert max(pieces, default=0) == {"map": 0, "fortran": 32_768, "frame": 16_384}[place]
 
 
 @pytest.mark.parametrize("place", ["array", "file"])
