@@ -143,20 +143,25 @@ class _Windows:
         # Besides those that are kept: the piece as it comes, converted, and joined to its neighbour.
         self.bytes = (_WINDOWS + 3) * self._length * unit_bytes
         self._kept: dict[int, NDArray[Any]] = {}
+        self._unserved: dict[int, int] = {}  # How many rows of each are still to be asked for.
         self._lock = threading.Lock()
 
-    def _window(self, index: int) -> NDArray[Any]:
+    def _part(self, index: int, first: int, end: int) -> NDArray[Any]:
         with self._lock:
             if index not in self._kept:
-                if len(self._kept) == _WINDOWS:
-                    del self._kept[next(iter(self._kept))]
+                if len(self._kept) == _WINDOWS:  # The oldest goes, unless only it has a late thread to serve.
+                    spent = min(self._kept, key=lambda kept: self._unserved[kept] > 0)
+                    del self._kept[spent], self._unserved[spent]
                 self._kept[index] = self._rows.slice(index * self._length, (index + 1) * self._length)
-            return self._kept[index]
+                self._unserved[index] = len(self._kept[index])
+            part = self._kept[index][first:end]
+            self._unserved[index] -= len(part)
+            return part
 
     def read(self, first: int, count: int) -> NDArray[Any]:
         size, end = self._window_rows, first + count
         parts = [
-            self._window(index)[max(first - index * size, 0) : end - index * size]
+            self._part(index, max(first - index * size, 0), end - index * size)
             for index in range(first // size, (max(end, first + 1) - 1) // size + 1)
         ]
         return parts[0] if len(parts) == 1 else np.concatenate(parts)

@@ -95,7 +95,7 @@ class Watched:
 
 def test_chunks_are_read_once_and_whole():
     array = Watched(blobs(300_000, 8), 70_000)
-    model = mixtide.KMeans(3, init=array.rows[:3], max_iter=5).fit(array)
+    model = mixtide.KMeans(3, init=array.rows[:3], max_iter=5, n_jobs=1).fit(array)
     assert sorted(array.reads) == [
         (first, min(first + 70_000, 300_000)) for first in range(0, 300_000, 70_000)
     ]
