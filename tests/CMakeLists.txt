@@ -39,6 +39,10 @@ if(MIXTIDE_PYTHON)
   add_subdirectory(python)
 endif()
 
+# The unit tests of the layers below app/.
+add_custom_target(layer_tests)
+add_dependencies(layer_tests engine_test algorithms_tests io_tests gpu_kernel_tests)
+
 if(MIXTIDE_SANITIZE)
   # These take longer to optimise than their tests take to run.
   foreach(target mixtide_io mixtide_app mixtide_cli mixtide_fuzz_targets engine_test io_tests app_tests)
