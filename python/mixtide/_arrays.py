@@ -42,6 +42,8 @@ def _types_of(array: Any) -> set[Any]:
 
 
 def _is_single(array: Any) -> bool:
+    if isinstance(array, np.ndarray):
+        return array.dtype.char in "ef"
     return all(str(kind).lower().endswith(("float32", "f4", "float16", "f2")) for kind in _types_of(array))
 
 

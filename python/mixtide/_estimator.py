@@ -78,6 +78,11 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
     random_state: Seed
     n_features_in_: int
 
+    @classmethod
+    @functools.cache  # scikit-learn inspects the signature in every fit, which small ones would feel.
+    def _get_param_names(cls) -> list[str]:
+        return list(super()._get_param_names())
+
     def _data(self, X: Any, *, reset: bool, least_rows: int = 1) -> Dataset:
         """Any `X` as a Dataset, with scikit-learn's record and check of its columns."""
         if isinstance(X, Dataset) or names_files(X):

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -15,6 +16,13 @@ from ._errors import Error, UsageError
 from ._estimator import Floats, Seed, all_or_nothing
 from ._kmeans import CLUSTERING, SEEDINGS, Clusters, Init
 from ._sessions import Size
+
+RowsAt = Callable[[NDArray[np.intp]], Floats]
+
+
+def _read_rows(data: Dataset, indices: NDArray[np.intp]) -> Floats:
+    feed = data._open()
+    return np.concatenate([feed.read(row, row + 1) for row in indices.tolist()])
 
 
 def _has_random_access(data: Dataset) -> bool:
@@ -30,6 +38,7 @@ class _Picker:
     def __init__(self, data: Dataset, weights: Floats | None, comm: Any = None) -> None:
         assert data._rows is not None
         self._array, self._comm = getattr(data._rows.array, "iloc", data._rows.array), comm
+        self._is_dense = data._rows.is_dense()
         self._first, self._count = 0, len(data)
         self.rows, self.weights = len(data), weights
         if comm is not None:
@@ -45,6 +54,11 @@ class _Picker:
         mine = list(Dataset(self._array[indices[places] - self._first]).blocks()) if len(places) else []
         all_places, blocks = zip(*self._comm.allgather((places, mine)), strict=True)
         return Dataset(np.concatenate(sum(blocks, []))[np.argsort(np.concatenate(all_places))])
+
+    def dense(self, indices: NDArray[np.intp]) -> Floats:
+        if self._comm is None and self._is_dense:
+            return np.asarray(self._array[indices])
+        return next(self(indices).blocks(len(indices)))
 
     def weights_of(self, indices: NDArray[np.intp]) -> Floats | None:
         return None if self.weights is None else self.weights[indices]
@@ -170,7 +184,9 @@ class MiniBatchKMeans(Clusters):
                 self._begin(centres, len(data))
             elif not hasattr(self, "n_steps_"):  # The centres were set by hand.
                 self._begin(np.asarray(self.cluster_centers_, np.float64), len(data))
-            self._learn(call, data, weights, self._random)
+            with data._weighted(weights) as rows:
+                sums = self._sums(call, self.cluster_centers_, rows)
+            self._learn(sums, len(data), partial(_read_rows, data), self._random)
         self._forget_labels()
         if self.compute_labels:
             self.labels_ = np.empty(len(data), np.int32)
@@ -219,14 +235,16 @@ class MiniBatchKMeans(Clusters):
         judges = random.randint(0, rows, self._start_size(rows))
         starts = [self._start_on_sample(call, pick, random) for _ in range(self._restarts())]
         if len(starts) > 1:
-            sample, shares = pick(judges), pick.weights_of(judges)
-            starts.sort(key=lambda centres: self._sums(call, centres, sample, shares).log_likelihood)
+            sample = pick(judges)._input(weights=pick.weights_of(judges))
+            starts.sort(key=lambda centres: self._sums(call, centres, sample).log_likelihood)
         self._begin(starts[0], rows)
 
         stagnation = _Stagnation(2 * size / (rows + 1))
         for step in range(self.max_iter * rows // size):
             before = self.cluster_centers_
-            inertia = self._learn(call, pick(draw(size)), None, random)
+            batch = pick.dense(draw(size))
+            sums = self._sums(call, before, _core.Input.dense(batch))
+            inertia = self._learn(sums, size, batch.__getitem__, random)
             self._history.append(inertia * rows / size)
             if self.verbose:
                 print(f"batch {step + 1}: inertia per row {inertia / size:.10g}")
@@ -267,38 +285,37 @@ class MiniBatchKMeans(Clusters):
         self._rows_since_reassigning = 0
 
     @staticmethod
-    def _sums(call: _core.Call, centres: Floats, batch: Dataset, weights: Any) -> _core.Statistics:
+    def _sums(call: _core.Call, centres: Floats, rows: _core.Input) -> _core.Statistics:
         model = _core.KMeansModel()
         model.centroids, model.counts = np.ascontiguousarray(centres, np.float64), [0.0] * len(centres)
-        with batch._weighted(weights) as rows:
-            return _core.statistics(call, model, rows, _core.Precision.double)
+        return _core.statistics(call, model, rows, _core.Precision.double)
 
-    def _learn(self, call: _core.Call, batch: Dataset, weights: Any, random: np.random.RandomState) -> float:
+    def _learn(
+        self, sums: _core.Statistics, rows: int, rows_at: RowsAt, random: np.random.RandomState
+    ) -> float:
         """Makes each centre the mean of all the rows that it has had. Returns the batch's earlier inertia."""
         rows_since = getattr(self, "_rows_since_reassigning", 0) + getattr(
             self, "_rows_in_a_step", self.batch_size
         )
         reassigns = not self._counts.all() or rows_since >= 10 * self.n_clusters
-        sums = self._sums(call, self.cluster_centers_, batch, weights)
         added = np.array(sums.zeroth)
-        counts, seen = self._counts + added, added > 0
-        centres = np.array(self.cluster_centers_, np.float64)
-        centres[seen] = (centres[seen] * self._counts[seen, None] + sums.first[seen]) / counts[seen, None]
+        counts, centres = self._counts + added, np.array(self.cluster_centers_, np.float64)
+        totals = centres * self._counts[:, None] + sums.first
+        np.divide(totals, counts[:, None], out=centres, where=added[:, None] > 0)
         self.cluster_centers_, self._counts = centres, counts
         self._rows_since_reassigning = 0 if reassigns else rows_since
         self.n_steps_ += 1
         if reassigns and self.reassignment_ratio > 0:
-            self._reassign(batch, random)
+            self._reassign(rows, rows_at, random)
         return sums.log_likelihood
 
-    def _reassign(self, batch: Dataset, random: np.random.RandomState) -> None:
+    def _reassign(self, rows: int, rows_at: RowsAt, random: np.random.RandomState) -> None:
         """Moves centres with few rows to rows of the batch, but to no more than half of those."""
         rare = self._counts < self.reassignment_ratio * self._counts.max()
-        if rare.sum() > len(batch) / 2:
-            rare[np.argsort(self._counts)[len(batch) // 2 :]] = False
-        if not rare.any() or rare.all():
-            return
-        feed = batch._open()
-        chosen = random.choice(len(batch), size=rare.sum(), replace=False)
-        self.cluster_centers_[rare] = np.concatenate([feed.read(row, row + 1) for row in chosen.tolist()])
-        self._counts[rare] = self._counts[~rare].min()
+        count = np.count_nonzero(rare)
+        if count > rows / 2:
+            rare[np.argsort(self._counts)[rows // 2 :]] = False
+            count = np.count_nonzero(rare)
+        if 0 < count < len(rare):
+            self.cluster_centers_[rare] = rows_at(random.choice(rows, size=count, replace=False))
+            self._counts[rare] = self._counts[~rare].min()

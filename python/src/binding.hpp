@@ -68,7 +68,9 @@ struct Call {
 
   /// Calls `work` without the GIL and on another thread. Meanwhile this one tells the listener what happens
   /// and handles signals. An exception from either stops the work, and is thrown once that has ended.
-  void run(const std::function<void(Session&, RunOptions&)>& work) const;
+  /// If `rows` are one block in memory, a thread would cost more than a pass. This one then does the work,
+  /// and the rest between passes.
+  void run(const std::function<void(Session&, RunOptions&)>& work, const HeldInput* rows = nullptr) const;
 };
 
 /// Defined at namespace scope, it has `bind` fill the submodule `name` once the common types are bound.

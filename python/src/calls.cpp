@@ -7,12 +7,16 @@
 #include <mutex>
 #include <thread>
 
+#include <mixtide/engine/block.hpp>
+
 #include "binding.hpp"
 #include "cli/values.hpp"
 #include "src/resources.hpp"
 
 namespace mixtide::python {
 namespace {
+
+constexpr std::chrono::milliseconds poll_interval(50);
 
 // The GIL guards these.
 std::size_t excursions = 0;
@@ -43,9 +47,13 @@ class Relay : public Observer {
   }
 
   void progress(const Progress& progress) override {
-    const std::lock_guard lock(mutex_);
+    std::unique_lock lock(mutex_);
     latest_ = {std::string(progress.label), std::string(progress.unit), progress.done, progress.total};
+    lock.unlock();
+    if (on_progress) on_progress();
   }
+
+  std::function<void()> on_progress;
 
   void end() {
     const std::lock_guard lock(mutex_);
@@ -57,7 +65,7 @@ class Relay : public Observer {
   bool wait() {
     const nb::gil_scoped_release released;
     std::unique_lock lock(mutex_);
-    return changed_.wait_for(lock, std::chrono::milliseconds(50), [this] { return ended_; });
+    return changed_.wait_for(lock, poll_interval, [this] { return ended_; });
   }
 
   void tell(const nb::object& listener) {
@@ -110,6 +118,11 @@ std::shared_ptr<Session> open_session(std::uint64_t memory, std::size_t threads,
   return {open, &open->session};
 }
 
+bool is_one_block(const HeldInput& held) {
+  const auto* array = std::get_if<Array>(&held.input.source);
+  return array != nullptr && !held.fetcher && array->rows <= engine::default_block_rows(array->columns);
+}
+
 /// Each place, with its cap and the bytes that it holds for each purpose.
 nb::list holdings_of(Session& session) {
   app::Resources& resources = app::Resources::of(session);
@@ -137,32 +150,47 @@ Excursion::Excursion() {
 
 Excursion::~Excursion() { --excursions; }
 
-void Call::run(const std::function<void(Session&, RunOptions&)>& work) const {
+void Call::run(const std::function<void(Session&, RunOptions&)>& work, const HeldInput* rows) const {
   const Excursion excursion;
   Relay relay;
+  std::stop_source stop;
   std::exception_ptr failure;
   std::exception_ptr interruption;
-  std::jthread worker([&](std::stop_token stop) {
+  const auto perform = [&] {
     try {
-      RunOptions options{.observer = &relay, .stop = std::move(stop), .scratch = scratch};
+      RunOptions options{.observer = &relay, .stop = stop.get_token(), .scratch = scratch};
       work(*session, options);
     } catch (...) {
       failure = std::current_exception();
     }
     relay.end();
-  });
-  for (bool ended = false; !ended;) {
-    ended = relay.wait();
-    if (interruption) continue;
+  };
+  const auto attend = [&] {
+    if (interruption) return;
     try {
       if (PyErr_CheckSignals() != 0) throw nb::python_error();
       check_for_exit();
       relay.tell(listener);
     } catch (const std::exception&) {
       interruption = std::current_exception();
-      worker.request_stop();
+      stop.request_stop();
     }
+  };
+
+  if (rows != nullptr && session->ranks() == 1 && is_one_block(*rows)) {
+    relay.on_progress = [&, latest = std::chrono::steady_clock::now()]() mutable {
+      if (std::chrono::steady_clock::now() - latest < poll_interval) return;
+      const nb::gil_scoped_acquire held;
+      attend();
+      latest = std::chrono::steady_clock::now();
+    };
+    const nb::gil_scoped_release released;
+    perform();
+  } else {
+    const std::jthread worker(perform);
+    while (!relay.wait()) attend();
   }
+  attend();
   if (interruption || failure) std::rethrow_exception(interruption ? interruption : failure);
 }
 

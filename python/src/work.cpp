@@ -11,9 +11,9 @@ namespace {
 
 /// Call::run(), for work with a result.
 template <class Work>
-auto result_of(const Call& call, const Work& work) {
+auto result_of(const Call& call, const HeldInput* rows, const Work& work) {
   std::invoke_result_t<Work, Session&, RunOptions&> result;
-  call.run([&](Session& session, RunOptions& run) { result = work(session, run); });
+  call.run([&](Session& session, RunOptions& run) { result = work(session, run); }, rows);
   return result;
 }
 
@@ -37,7 +37,7 @@ nb::tuple predict_rows(const Call& call, const Model& model, const HeldInput& he
       if (scores) copy_to_place(rows.scores, rows.first_row, std::span(scores->data(), scores->size()));
     };
   }
-  const Prediction prediction = result_of(call, [&](Session& session, RunOptions& run) {
+  const Prediction prediction = result_of(call, &held, [&](Session& session, RunOptions& run) {
     return session.predict(model, held.input, options, run);
   });
   const Report& report = prediction.report;
@@ -79,7 +79,7 @@ nb::tuple draw_rows(const Call& call, const GmmModel& model, std::size_t rows, s
 
 /// The command `run`, on the caller's session. Returns what --json prints.
 nb::object run_experiment(const Call& call, const std::vector<std::filesystem::path>& words) {
-  return to_text(result_of(call, [&](Session& session, RunOptions& run) {
+  return to_text(result_of(call, nullptr, [&](Session& session, RunOptions& run) {
     const std::unique_ptr<cli::Command> command = cli::make_run_command();
     cli::Settings settings{.run = run};
     cli::Parser parser;
@@ -94,13 +94,14 @@ nb::object run_experiment(const Call& call, const std::vector<std::filesystem::p
 
 void bind_work(nb::module_& module) {
   module.def("train_kmeans", [](const Call& call, const HeldInput& held, const KMeansOptions& options) {
-    return result_of(call, [&](Session& session, RunOptions& run) {
+    return result_of(call, &held, [&](Session& session, RunOptions& run) {
       return session.train_kmeans(held.input, options, run);
     });
   });
   module.def("train_gmm", [](const Call& call, const HeldInput& held, const GmmOptions& options) {
-    return result_of(
-        call, [&](Session& session, RunOptions& run) { return session.train_gmm(held.input, options, run); });
+    return result_of(call, &held, [&](Session& session, RunOptions& run) {
+      return session.train_gmm(held.input, options, run);
+    });
   });
   module.def("predict", predict_rows, nb::arg(), nb::arg(), nb::arg(), nb::arg(),
              nb::arg().noconvert().none(), nb::arg().noconvert().none());
@@ -110,12 +111,12 @@ void bind_work(nb::module_& module) {
              nb::arg().noconvert());
   module.def("statistics",
              [](const Call& call, const Model& model, const HeldInput& held, Precision precision) {
-               return result_of(call, [&](Session& session, RunOptions& run) {
+               return result_of(call, &held, [&](Session& session, RunOptions& run) {
                  return app::total_statistics(session, model, held.input, precision, run);
                });
              });
   module.def("variances", [](const Call& call, const HeldInput& held) {
-    return result_of(call, [&](Session& session, RunOptions& run) {
+    return result_of(call, &held, [&](Session& session, RunOptions& run) {
       return session.scan(held.input, {.statistics = true}, run).variance;
     });
   });
@@ -125,7 +126,8 @@ void bind_work(nb::module_& module) {
   });
   module.def("draw", draw_rows);
   module.def("load_model", [](const Call& call, const std::filesystem::path& path) {
-    return result_of(call, [&](Session& session, RunOptions& /*run*/) { return session.load_model(path); });
+    return result_of(call, nullptr,
+                     [&](Session& session, RunOptions& /*run*/) { return session.load_model(path); });
   });
   module.def("save_model", [](const Call& call, const Model& model, const std::filesystem::path& path) {
     call.run([&](Session& session, RunOptions& /*run*/) { session.save_model(model, path); });
