@@ -73,7 +73,8 @@ void Dataset::share_out(const Communicator& ranks) {
 }
 
 void Dataset::prepare(Context& context, bool cache) {
-  if (cache && source_.worth_caching()) {
+  // A pass over a single block would spend much of its time on mapping a buffer.
+  if (cache && (source_.worth_caching() || layout_.blocks() == 1)) {
     cache_ = std::make_unique<BlockCache>(context.budget(), my_blocks_, block_bytes());
   }
   if (const std::optional<Range> local = source_.local_rows())

@@ -18,9 +18,8 @@ namespace {
 /// The number after `key` in a file of "key value" lines, or 0.
 std::uint64_t field(const char* file, std::string_view key) {
   std::ifstream in(file);
-  std::uint64_t value = 0;
-  for (std::string word; in >> word;) {
-    if (word == key && in >> value) return value;
+  for (std::string line; std::getline(in, line);) {
+    if (line.starts_with(key)) return std::strtoull(line.c_str() + key.size(), nullptr, 10);
   }
   return 0;
 }
