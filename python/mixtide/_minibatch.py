@@ -60,8 +60,8 @@ class _Picker:
             return np.asarray(self._array[indices])
         return next(self(indices).blocks(len(indices)))
 
-    def weights_of(self, indices: NDArray[np.intp]) -> Floats | None:
-        return None if self.weights is None else self.weights[indices]
+    def weights_of(self, indices: NDArray[np.intp]) -> NDArray[np.float64] | None:
+        return None if self.weights is None else np.asarray(self.weights[indices], np.float64)
 
 
 def _drawer(
