@@ -68,6 +68,16 @@ io::OutputFile prove_further_output(const std::string& option, const fs::path& p
   return io::OutputFile(path);
 }
 
+void keep_other_reports(const fs::path& folder, std::string_view command) {
+  std::error_code ignored;
+  if (!fs::exists(folder / "report.html", ignored)) return;
+  for (const auto& [owner, sign] : {std::pair("run", ".stages"), std::pair("select", "trials.csv"),
+                                    std::pair("importance", "importance.csv")}) {
+    refuse_if(owner != command && fs::exists(folder / sign, ignored), {"-o", folder},
+              fmt::format("the report.html that `mixtide {}` wrote there", owner));
+  }
+}
+
 void keep_outputs_off(const Data& data, const RunOptions& run) {
   for (const Target& target : targets(run)) refuse_if(data.includes(target.path), target, "an input");
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <string_view>
 
 #include <mixtide/io/output_file.hpp>
 #include <mixtide/io/output_lock.hpp>
@@ -29,6 +30,9 @@ Outputs prove_outputs(const std::vector<std::filesystem::path>& inputs, const Ru
 /// Likewise for one more output, which may be none of the `taken` files or of `data`, if that is given.
 io::OutputFile prove_further_output(const std::string& option, const std::filesystem::path& path,
                                     const std::vector<std::filesystem::path>& taken, const Data* data);
+
+/// Throws if the folder's report.html is that of another command than this one.
+void keep_other_reports(const std::filesystem::path& folder, std::string_view command);
 
 /// Throws if an output is among the files that the scan found.
 void keep_outputs_off(const Data& data, const RunOptions& run);

@@ -196,6 +196,7 @@ class ClassifierTraining {
     if (trained.resumed_from_iteration) ++result_.resumed_labels;
     app::LabelFit fit{{std::move(trained.model), trained.score, trained.iterations, trained.converged},
                       trained.report.weight.value_or(static_cast<double>(trained.report.rows))};
+    fit.fit.shortlist = std::move(trained.shortlist);
     if (checkpoints_) checkpoints_->keep(context, label, fit);
     return fit;
   }
@@ -209,6 +210,8 @@ class ClassifierTraining {
     result_.scores.push_back(one.fit.score);
     result_.iterations.push_back(one.fit.iterations);
     result_.converged.push_back(one.fit.converged);
+    if (one.fit.shortlist)
+      result_.missed_mass = std::max(result_.missed_mass.value_or(0), one.fit.shortlist->missed_mass.back());
   }
 
   void measure_holdout(engine::Context& context) {

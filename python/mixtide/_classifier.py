@@ -122,6 +122,7 @@ class GaussianMixtureClassifier(ClassifierMixin, Estimator):  # type: ignore[mis
         variance_floor: float | None = 0.0,
         relocate: bool = True,
         batch_size: int | None = None,
+        shortlist: bool = False,
         memory: Size = None,
         device: str = "auto",
         gpu_memory: Size = None,
@@ -142,6 +143,7 @@ class GaussianMixtureClassifier(ClassifierMixin, Estimator):  # type: ignore[mis
         self.variance_floor = variance_floor
         self.relocate = relocate
         self.batch_size = batch_size
+        self.shortlist = shortlist
         self.memory = memory
         self.device = device
         self.gpu_memory = gpu_memory
@@ -212,14 +214,7 @@ class GaussianMixtureClassifier(ClassifierMixin, Estimator):  # type: ignore[mis
         `unknown_rows` have other labels than `classes_`, and no measure counts them.
         """
         data = self._fitted_data(X)._with_weights(None)
-        model, labels, names = self._model(), y, []
-        if (targets := _checked_targets(data, y)) is not None:
-            found, places = np.unique(targets, return_inverse=True)
-            known = {name: index for index, name in enumerate(self.classes_.tolist())}
-            labels = np.array([known.get(name, len(known)) for name in found.tolist()], np.int32)[places]
-            model.names = [str(index) for index in range(len(known))]
-            names = [str(index) for index in range(labels.max(initial=0) + 1)]
-        with labelled(data, labels, names) as rows:
+        with self._matched(data, y) as (model, rows):
             measures = self._classify(data, rows, model)
         if measures is None:
             raise Error("no row has a label that is among classes_")
@@ -260,6 +255,19 @@ class GaussianMixtureClassifier(ClassifierMixin, Estimator):  # type: ignore[mis
 
     def _mixture(self) -> GaussianMixture:
         return GaussianMixture(**self.get_params(deep=False))
+
+    @contextmanager
+    def _matched(self, data: Dataset, y: Any) -> Iterator[tuple[classification.Classifier, _core.Input]]:
+        """The model, and rows whose labels have the same names as its classes."""
+        model, labels, names = self._model(), y, []
+        if (targets := _checked_targets(data, y)) is not None:
+            found, places = np.unique(targets, return_inverse=True)
+            known = {name: index for index, name in enumerate(self.classes_.tolist())}
+            labels = np.array([known.get(name, len(known)) for name in found.tolist()], np.int32)[places]
+            model.names = [str(index) for index in range(len(known))]
+            names = [str(index) for index in range(labels.max(initial=0) + 1)]
+        with labelled(data, labels, names) as rows:
+            yield model, rows
 
     def _classify(
         self,

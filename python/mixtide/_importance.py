@@ -14,7 +14,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from . import _core
 from ._block_scores import BlockScorer, Scoring, metric_named
-from ._classifier import GaussianMixtureClassifier, _checked_targets, labelled
+from ._classifier import GaussianMixtureClassifier
 from ._core import importance
 from ._dataset import Dataset, is_path, member
 from ._errors import UsageError
@@ -88,24 +88,6 @@ def _with_labels(data: Dataset, path: PathLike) -> Dataset:
     changed = copy.copy(data)
     changed._files = data._files | {"labels": os.path.abspath(os.path.expanduser(path))}
     return changed
-
-
-def _of_classifier(
-    call: _core.Call,
-    classifier: GaussianMixtureClassifier,
-    data: Dataset,
-    y: Any,
-    options: importance.Options,
-) -> dict[str, Any]:
-    model, labels, names = classifier._model(), y, []
-    if (targets := _checked_targets(data, y)) is not None:
-        found, places = np.unique(targets, return_inverse=True)
-        known = {name: index for index, name in enumerate(classifier.classes_.tolist())}
-        labels = np.array([known.get(name, len(known)) for name in found.tolist()], np.int32)[places]
-        model.names = [str(index) for index in range(len(known))]
-        names = [str(index) for index in range(labels.max(initial=0) + 1)]
-    with labelled(data, labels, names) as rows:
-        return importance.of_classifier(call, model, rows, options)
 
 
 def _of_other(
@@ -190,7 +172,8 @@ def permutation_importance(
             return Bunch(**importance.of_model(call, estimator._model(), data._input(), options))
         if isinstance(estimator, GaussianMixtureClassifier) and not callable(scoring):
             options.metric = member(importance.Metric, "scoring", scoring or "accuracy")
-            return Bunch(**_of_classifier(call, estimator, data, y, options))
+            with estimator._matched(data, y) as (model, rows):
+                return Bunch(**importance.of_classifier(call, model, rows, options))
         if is_path(y):
             data, y = _with_labels(data, y), None
         scorer = BlockScorer(estimator, scoring, y, "labels" in data._files, _shaper(estimator, X, data))

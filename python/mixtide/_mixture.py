@@ -39,6 +39,7 @@ MIXING: dict[str, Any] = {
     "precision": [StrOptions({"single", "double"}), None],
     "variance_floor": [Interval(Real, 0, None, closed="left"), None],
     "relocate": ["boolean"],
+    "shortlist": ["boolean"],
     "batch_size": [Interval(Integral, 1, None, closed="left"), None],
 }
 
@@ -71,6 +72,7 @@ class GaussianMixture(DensityMixin, ModelEstimator):  # type: ignore[misc]
     variance_floor: the least variance; None for a millionth of each column's.
     relocate: whether the start is improved by moving, splitting and merging components.
     batch_size: train online, with an update after so many rows.
+    shortlist: approximate EM that scores only each row's remembered candidates; for many components.
     """
 
     _name = "GaussianMixture"
@@ -104,6 +106,7 @@ class GaussianMixture(DensityMixin, ModelEstimator):  # type: ignore[misc]
         variance_floor: float | None = 0.0,
         relocate: bool = True,
         batch_size: int | None = None,
+        shortlist: bool = False,
         memory: Size = None,
         device: str = "auto",
         gpu_memory: Size = None,
@@ -129,6 +132,7 @@ class GaussianMixture(DensityMixin, ModelEstimator):  # type: ignore[misc]
         self.variance_floor = variance_floor
         self.relocate = relocate
         self.batch_size = batch_size
+        self.shortlist = shortlist
         self.memory = memory
         self.device = device
         self.gpu_memory = gpu_memory
@@ -239,7 +243,7 @@ class GaussianMixture(DensityMixin, ModelEstimator):  # type: ignore[misc]
         if self.init_params == "k-means++":
             options.kmeans_iterations = 0
         options.starved = _core.Starved.keep
-        options.batch_rows = self.batch_size or 0
+        options.batch_rows, options.shortlist = self.batch_size or 0, bool(self.shortlist)
         options.precision = self._precision(data)
         return options
 

@@ -77,6 +77,7 @@ void bind_models(nb::module_& module) {
       .def_rw("kmeans_iterations", &GmmOptions::kmeans_iterations)
       .def_rw("variance_floor", &GmmOptions::variance_floor)
       .def_rw("regularization", &GmmOptions::regularization)
+      .def_rw("shortlist", &GmmOptions::shortlist)
       .def_rw("precision", &GmmOptions::precision)
       .def_rw("covariance", &GmmOptions::covariance);
   bind_trained<KMeansModel>(module, "TrainedKMeans");

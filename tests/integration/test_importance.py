@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from harness import MIB, figures, measured, read, sparse_array, write, write_parts
+from harness import MIB, figures, measured, read, refusal, sparse_array, write, write_parts
 from permuting import (
     assert_exact,
     drops,
@@ -228,6 +228,17 @@ def test_memory_and_chunks_change_neither_the_bits_nor_much_of_the_reading(tmp_p
     found = importance(f"{store} {options} --memory 400M")
     assert found["importance"] == expected
     assert found["bytes_read"] < 1.1 * series.nbytes
+
+
+def test_the_report_of_a_search_is_kept_and_the_reverse():
+    np.save("rows.npy", np.random.default_rng(0).normal(size=(200, 3)))
+    figures("select rows.npy -k 1-2 -o search")
+    page = Path("search/report.html").read_bytes()
+    refusal("importance search/best.h5 rows.npy -o search", "report.html", "mixtide select", status=2)
+    assert Path("search/report.html").read_bytes() == page
+    for _ in range(2):
+        figures("importance search/best.h5 rows.npy -o out")
+    refusal("select rows.npy -k 1-2 -o out", "report.html", "mixtide importance", status=2)
 
 
 def test_one_series_may_be_larger_than_memory():

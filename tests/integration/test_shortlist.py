@@ -269,4 +269,8 @@ def test_says_that_it_is_approximate():
     with h5py.File("out.h5") as file:
         assert file.attrs["shortlist"] == "yes"
     assert "approximate" not in figures(f"{TRAIN} --iterations 2")
+    np.save("labels.npy", np.arange(10_000) % 2)
+    by_label = figures(f"{TRAIN} --shortlist --iterations 2 --per-label --labels labels.npy")
+    assert by_label["approximate"]
+    assert 0 < by_label["missed_mass"] < 0.02
     refusal(f"{TRAIN} --shortlist --batch-rows 100", "--shortlist", "--batch-rows", status=2)

@@ -199,6 +199,11 @@ def test_same_bits_as_the_command_line(dtype):
             assert_bits(getattr(ours, name + "_"), name)
         assert mixtide.load("model.h5").score(X) == ours.score(X) == figures["log_likelihood"]
 
+    command(f"{line} --precision {precision} --shortlist -o model.h5")
+    listed = mixtide.GaussianMixture(**options, max_iter=5, tol=0, shortlist=True).fit(X)
+    assert_bits(listed.means_, "means")
+    assert listed.means_.tobytes() != ours.means_.tobytes()
+
 
 @pytest.mark.parametrize("form", FORMS)
 def test_attributes_that_are_set_by_hand(form):

@@ -16,6 +16,10 @@ Figures classifier_figures(const TrainedClassifier& trained) {
   if (trained.resumed_labels > 0) figures.add("resumed_labels", trained.resumed_labels);
   figures.add("converged", std::count(trained.converged.begin(), trained.converged.end(), false) == 0);
   add_by_label(figures, "label_log_likelihoods", trained.scores);
+  if (trained.missed_mass) {
+    figures.add("approximate", true);
+    figures.add("missed_mass", *trained.missed_mass);
+  }
   if (trained.holdout) add_class_measures(figures, "holdout_", *trained.holdout, trained.model.names.size());
   add_costs(figures, trained.report);
   return figures;

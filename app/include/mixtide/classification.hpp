@@ -20,6 +20,7 @@ struct TrainedClassifier {
   std::vector<bool> converged;
   std::size_t resumed_labels = 0;  ///< How many mixtures a checkpoint held, whole or in part.
   std::optional<ClassMeasures> holdout = {};
+  std::optional<double> missed_mass = {};  ///< With shortlists: the most of any label's last iteration.
   Report report;
 };
 

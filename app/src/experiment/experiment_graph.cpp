@@ -143,7 +143,10 @@ class ExperimentCall {
 
   /// A dry run plans the first stage that works on data; the shapes for the others are not known before it.
   void plan(Context& context) {
-    if (call_.result_file()) tidy_folder();
+    if (call_.result_file()) {
+      keep_other_reports(folder_, "run");
+      tidy_folder();
+    }
     if (corpus_.audio.empty() &&
         algorithms::front_end_line(recipe_.features.front_end) != algorithms::front_end_line({}))
       context.warn(

@@ -99,7 +99,9 @@ Importance run_importance(Session& session, Judge& judge, const Input& input,
     if (!context.ranks().is_root()) return;
     keep_outputs_off(job.data(), run);
     read.insert(read.end(), {run.model_file, run.graph, run.trace});
-    if (!folder.empty()) page = prove_further_output("-o", folder / "report.html", read, &job.data());
+    if (folder.empty()) return;
+    keep_other_reports(folder, "importance");
+    page = prove_further_output("-o", folder / "report.html", read, &job.data());
   });
   then("plan", true, [&](engine::Context& context) { job.plan(context); });
   then("permute", false, [&](engine::Context& context) { job.permute(context); });

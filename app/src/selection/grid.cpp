@@ -31,6 +31,7 @@ Grid::Grid(SelectOptions options, const View& view) : options_(std::move(options
   if (!std::holds_alternative<GmmInit>(options_.fit.init))
     throw UsageError("a search makes its own starts; --init takes kmeans, split or random");
   if (options_.fit.batch_rows > 0) throw UsageError("a search does not train online; leave out --batch-rows");
+  if (options_.fit.shortlist) throw UsageError("a search compares exact fits; leave out the shortlist");
   list_candidates();
   check_resampling(view);
   const double fits =

@@ -62,6 +62,7 @@ class ModelSearch {
     if (!context.ranks().is_root()) return;
     keep_outputs_off(*data_, table_run_);
     if (table_run_.output.empty()) return;
+    keep_other_reports(run_.output, "select");
     std::vector<std::filesystem::path> taken = paths_of(input_);
     taken.insert(taken.end(), {run_.graph, run_.trace});
     model_file_ = prove_further_output("-o", run_.output / "best.h5", taken, &*data_);

@@ -154,6 +154,7 @@ class GmmOptions(_Options):
     regularization: float
     precision: Precision
     covariance: Covariance | None
+    shortlist: bool
 
 class _Trained(Generic[_Kind]):
     model: _Kind
