@@ -140,6 +140,20 @@ class Comparison:
         )
         return race
 
+    def whole(self) -> Race:
+        """The start counts too, and is our own, so there is no peer."""
+        rows = self.corpus.perturbed
+        title = f"A whole `gmm` with its own start and twenty iterations, K={LARGE}, {len(rows):,} rows"
+        race = Race(title, len(rows), 20, HELD_OUT, self.host)
+        for options in ([], ["--shortlist"]):
+            name = " ".join(["mixtide", *options])
+            run, stages = self.programs.whole(rows, "-k", LARGE, "--iterations", 20, "--tolerance", 0, *options)
+            self.enter(race, name, len(rows), run, whole=True)
+            share = (stages["seed"] + stages["k-means"]) / race.best(name).seconds
+            each = ", ".join(f"{stage} {seconds:.0f} s" for stage, seconds in stages.items())
+            self.judge(race, f"{name}: {each}. Seeding and k-means take {100 * share:.0f} %", "under 50 %", share < 0.5)
+        return race
+
     def kmeans(self) -> Race:
         rows = self.corpus.reference
         start = self.corpus.centroids(rows, LARGE)
@@ -198,6 +212,7 @@ CASES: dict[str, Callable[[Comparison], Race]] = {
     "dense-256": partial(Comparison.dense, components=256, ratio_goal=9, share_goal=0.70),
     "dense-2048": partial(Comparison.dense, components=LARGE, ratio_goal=11, share_goal=0.82),
     "shortlist": Comparison.shortlist,
+    "whole": Comparison.whole,
     "kmeans": Comparison.kmeans,
     "streaming": Comparison.streaming,
 }

@@ -25,6 +25,7 @@ ONE_THREAD = {f"{library}_NUM_THREADS": "1" for library in ("OMP", "OPENBLAS", "
 # Without these two, glibc returns NumPy's large temporaries to the system and faults them in again.
 KEEP_MEMORY = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(1 << 40)}
 UTTERANCE = 512  # Rows in each matrix of Kaldi's archives.
+STAGES = ["seed", "k-means", "split and merge", "EM"]
 KALDI_SELECTS = 30  # As in its train_diag_ubm.sh.
 
 
@@ -81,6 +82,16 @@ class Programs:
         report = json.loads(done.output)
         seconds = report["iteration_seconds"]
         return Trained(seconds, done.seconds - sum(seconds), done.peak_bytes, read_result(model), report)
+
+    def whole(self, rows: Rows, *options: object) -> tuple[Trained, dict[str, float]]:
+        """`gmm` from its own start, and the seconds of its stages."""
+        model, trace = self.work / "model.h5", self.work / "trace.json"
+        running = ["-o", model, "--trace", trace, "--threads", 1, "--device", "cpu", "--fresh", "--json"]
+        done = self.process(self.mixtide, "gmm", rows.path, *options, *running)
+        seconds = json.loads(done.output)["iteration_seconds"]
+        events = json.loads(trace.read_text())["traceEvents"]
+        stages = {event["name"]: event["dur"] / 1e6 for event in events if event["name"] in STAGES}
+        return Trained(seconds, done.seconds - sum(seconds), done.peak_bytes, read_result(model)), stages
 
     def peer(self, name: str, rows: Rows, start: Path, iterations: int) -> Trained:
         """Only training counts."""

@@ -11,6 +11,7 @@
 #include <mixtide/algorithms/covariance.hpp>
 #include <mixtide/algorithms/mixture_sums.hpp>
 #include <mixtide/algorithms/portable_math.hpp>
+#include <mixtide/engine/wide_loops.hpp>
 
 #include "cpu/buffers.hpp"
 #include "src/lloyd.hpp"
@@ -49,7 +50,7 @@ class RowList {
 };
 
 /// log_peak(), whose one chain of products would take as long as the rows do.
-double wide_log_peak(double weight, std::span<const double> variances) {
+MIXTIDE_WIDE_LOOPS double wide_log_peak(double weight, std::span<const double> variances) {
   constexpr std::size_t factors = 8;
   constexpr double log_two_pi = 1.8378770664093456;
   const std::size_t count = variances.size() / factors;
@@ -98,8 +99,10 @@ class FewRowKernel : public engine::SumKernel {
     if (sink_) sink_({block.first_row, {labels_.data(), block.rows}, {scores_.data(), block.rows}});
   }
 
-  engine::ExactSums reduce(engine::Communicator& /*ranks*/) override {
-    return engine::ExactSums::of_terms(std::move(terms_));
+  engine::ExactSums reduce(engine::Communicator& ranks) override {
+    engine::ExactSums sums = engine::ExactSums::of_terms(std::move(terms_));
+    sums.allreduce(ranks);
+    return sums;
   }
 
  private:
@@ -175,7 +178,7 @@ class FewRowKernel : public engine::SumKernel {
 
 class FewRowKernels : public Kernels {
  public:
-  explicit FewRowKernels(Kernels& others) : others_(others) {}
+  FewRowKernels(Kernels& others, bool scores) : others_(others), scores_(scores) {}
 
   std::unique_ptr<ColumnKernel> column_sums(std::span<const double> origin) override {
     return others_.column_sums(origin);
@@ -188,12 +191,13 @@ class FewRowKernels : public Kernels {
   }
   std::unique_ptr<engine::SumKernel> mixture_sums(const GmmModel& model, Moments moments,
                                                   std::span<const std::uint32_t> careful) override {
-    if (has_matrices(model.covariance)) return others_.mixture_sums(model, moments, careful);
+    if (has_matrices(model.covariance) || (moments == Moments::none && !scores_))
+      return others_.mixture_sums(model, moments, careful);
     return mixture(model, moments, nullptr);
   }
   std::unique_ptr<engine::SumKernel> mixture_scores(const GmmModel& model, std::size_t posteriors,
                                                     RowSink sink) override {
-    if (has_matrices(model.covariance) || posteriors > 0)
+    if (has_matrices(model.covariance) || posteriors > 0 || !scores_)
       return others_.mixture_scores(model, posteriors, std::move(sink));
     return mixture(model, Moments::none, std::move(sink));
   }
@@ -208,6 +212,7 @@ class FewRowKernels : public Kernels {
   }
 
   Kernels& others_;
+  bool scores_;
   const cpu::Routines& routines_ = cpu::default_routines();
 };
 
@@ -252,7 +257,11 @@ Matrix seed_few_rows(const engine::Block& block, std::size_t count, engine::Rand
 }  // namespace
 
 std::unique_ptr<Kernels> make_few_row_kernels(Kernels& others) {
-  return std::make_unique<FewRowKernels>(others);
+  return std::make_unique<FewRowKernels>(others, true);
+}
+
+std::unique_ptr<Kernels> make_few_row_training_kernels(Kernels& others) {
+  return std::make_unique<FewRowKernels>(others, false);
 }
 
 std::uint64_t few_row_bytes(std::size_t components, std::size_t columns) {
@@ -270,7 +279,7 @@ Matrix few_row_centres(const Workspace& work, const GmmOptions& options, const C
   engine::for_each_block(work.context, work.data, {"seed"}, [&](std::size_t, const engine::Block& block) {
     lloyd.begin(seed_few_rows(block, options.components, random.stream(0)));
   });
-  FewRowKernels kernels(work.kernels);
+  FewRowKernels kernels(work.kernels, true);
   while (!lloyd.over()) lloyd.iterate({work.context, work.data, kernels});
   return lloyd.take_centres();
 }

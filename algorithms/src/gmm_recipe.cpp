@@ -204,7 +204,11 @@ class GmmRecipe : public Recipe {
     engine::Needs each{em_need(start, components(), columns), em_need(form(), components(), columns)};
     if (options_.shortlist) each.back().bytes += Shortlists::bytes(form(), components(), columns);
     if (has(Phase::kmeans)) each.push_back(starting_means_of(options_).need(columns));
-    if (has(Phase::split_merge)) each.push_back(SplitMerge::need(form(), components(), columns));
+    if (has(Phase::split_merge)) {
+      each.push_back(SplitMerge::need(form(), components(), columns));
+      const std::size_t most = SplitMerge::most_components(form(), components(), columns);
+      if (options_.shortlist) each.back().bytes += Shortlists::bytes(form(), most, columns);
+    }
     // One phase works at a time.
     return {{"model and seeding", std::ranges::max(each, {}, &engine::Need::bytes).bytes,
              std::ranges::max(each, {}, &engine::Need::bytes_per_thread).bytes_per_thread}};

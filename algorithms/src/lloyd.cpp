@@ -7,6 +7,7 @@
 #include <limits>
 
 #include <mixtide/engine/unit_rows.hpp>
+#include <mixtide/engine/wide_loops.hpp>
 
 #include "src/last_phase.hpp"
 #include "src/matrices.hpp"
@@ -16,6 +17,11 @@
 
 namespace mixtide::algorithms {
 namespace {
+
+/// Turns first moments about the centre into the mean.
+MIXTIDE_WIDE_LOOPS void take_mean(const double* centre, double count, std::span<double> first) {
+  for (std::size_t d = 0; d < first.size(); ++d) first[d] = centre[d] + first[d] / count;
+}
 
 /// A centre whose rows stay the same still moves by the rounding of their sum, which does not count here.
 double squared_move(std::span<const double> from, std::span<const double> to, double spread) {
@@ -63,16 +69,16 @@ void Lloyd::iterate(const Workspace& work, std::optional<double> holdout) {
     std::vector<double> mean(centres_.columns);
     for (std::size_t k = 0; k < centres_.rows; ++k) {
       double count = sums[layout.count(k)];
-      for (std::size_t d = 0; d < centres_.columns; ++d) mean[d] = count > 0 ? sums[layout.first(k, d)] : 0;
+      sums.read(layout.first(k, 0), mean);
       refills.apply(k, centres_.row(k), count, mean);
-      for (std::size_t d = 0; count > 0 && d < centres_.columns; ++d)
-        mean[d] = centres_(k, d) + mean[d] / count;
+      if (count > 0) take_mean(centres_.row(k).data(), count, mean);
       if (count <= 0 || (cosine && rows_cancel(mean))) {
         empty.push_back(k);
         continue;
       }
       if (cosine) engine::scale_to_unit_length(mean);
-      if (settings_.least_shift) shift += squared_move(centres_.row(k), mean, spread);
+      if (settings_.least_shift && shift <= *settings_.least_shift)
+        shift += squared_move(centres_.row(k), mean, spread);
       set_row(centres_, k, mean);
     }
     course_.reseeded += refills.size();

@@ -6,6 +6,7 @@
 
 #include <mixtide/algorithms/covariance.hpp>
 #include <mixtide/algorithms/frame.hpp>
+#include <mixtide/engine/wide_loops.hpp>
 
 #include "src/matrices.hpp"
 #include "src/symmetric.hpp"
@@ -39,16 +40,32 @@ Matrix matrix_of_triangle(const double* triangle, std::size_t size, double count
   return matrix;
 }
 
-void shift_mean(const double* first, double count, std::span<double> shift, double* mean) {
+MIXTIDE_WIDE_LOOPS void shift_mean(const double* first, double count, std::span<double> shift, double* mean) {
   for (std::size_t d = 0; d < shift.size(); ++d) {
     shift[d] = first[d] / count;
     mean[d] += shift[d];
   }
 }
 
+/// About a mean that has moved by `shift`.
+MIXTIDE_WIDE_LOOPS void take_variances(const double* second, double count, std::span<const double> shift,
+                                       double* variances) {
+  for (std::size_t d = 0; d < shift.size(); ++d) variances[d] = second[d] / count - shift[d] * shift[d];
+}
+
+MIXTIDE_WIDE_LOOPS void raise_variances(std::span<double> variances, double added, const double* floors) {
+  for (std::size_t d = 0; d < variances.size(); ++d) {
+    const double variance = (variances[d] < 0 ? 0 : variances[d]) + added;
+    variances[d] = variance < floors[d] ? floors[d] : variance;
+  }
+}
+
 /// Whether some variance is now under 1 / `factor` of what it was.
-bool has_narrowed(std::span<const double> before, std::span<const double> after, double factor) {
-  return !std::ranges::equal(before, after, [factor](double was, double is) { return !(factor * is < was); });
+MIXTIDE_WIDE_LOOPS bool has_narrowed(std::span<const double> before, std::span<const double> after,
+                                     double factor) {
+  std::int64_t narrowed = 0;
+  for (std::size_t d = 0; d < before.size(); ++d) narrowed += factor * after[d] < before[d] ? 1 : 0;
+  return narrowed > 0;
 }
 
 /// Float32 cross moments are taken about the old mean, each accurate relative to its columns' own.
@@ -89,12 +106,7 @@ double VarianceRule::spherical(double variance) const {
 }
 
 void VarianceRule::apply(std::span<double> variances) const {
-  const double added = regularization_;
-  const double* floors = floors_.data();
-  for (std::size_t d = 0; d < variances.size(); ++d) {
-    const double variance = (variances[d] < 0 ? 0 : variances[d]) + added;
-    variances[d] = variance < floors[d] ? floors[d] : variance;
-  }
+  raise_variances(variances, regularization_, floors_.data());
 }
 
 bool VarianceRule::apply(Matrix& covariance) const {
@@ -129,7 +141,7 @@ double count_unit(const engine::Dataset& data) { return std::max(data.unit_weigh
 Totals totals_of(const GmmModel& model, const engine::ExactSums& sums, double unit) {
   const MixtureLayout layout(model);
   Totals totals(layout.size());
-  for (std::size_t i = 0; i < totals.size(); ++i) totals[i] = sums[i];
+  sums.read(0, totals);
   if (unit != 1) {
     for (double& total : totals) total /= unit;
   }
@@ -165,7 +177,8 @@ GmmModel mixture_around(Matrix means, const ColumnSummary& columns, const Varian
   GmmModel model{.weights = std::vector<double>(means.rows, 1 / static_cast<double>(means.rows)),
                  .covariances = Matrix(means.rows, means.columns)};
   for (std::size_t k = 0; k < means.rows; ++k) {
-    for (std::size_t d = 0; d < means.columns; ++d) model.covariances(k, d) = rule(columns.variance[d], d);
+    set_row(model.covariances, k, columns.variance);
+    rule.apply(model.covariances.row(k));
   }
   model.means = std::move(means);
   return model;
@@ -207,15 +220,13 @@ GmmModel maximise(const GmmModel& model, const Totals& totals, const Update& upd
     if (count < least_count) continue;
     if (update.means) shift_mean(&totals[layout.first(k, 0)], count, shift, next.means.row(k).data());
     if (!update.variances) continue;
-    const auto variance = [second = totals.data() + layout.second(k, 0), shift = shift.data(),
-                           count](std::size_t d) { return second[d] / count - shift[d] * shift[d]; };
     if (model.covariance == Covariance::diagonal) {
-      const std::span<double> variances = next.covariances.row(k);
-      for (std::size_t d = 0; d < columns; ++d) variances[d] = variance(d);
-      rule.apply(variances);
+      take_variances(&totals[layout.second(k, 0)], count, shift, next.covariances.row(k).data());
+      rule.apply(next.covariances.row(k));
     } else if (model.covariance == Covariance::spherical) {
-      double sum = 0;
-      for (std::size_t d = 0; d < columns; ++d) sum += variance(d);
+      std::vector<double> variances(columns);
+      take_variances(&totals[layout.second(k, 0)], count, shift, variances.data());
+      const double sum = std::accumulate(variances.begin(), variances.end(), 0.0);
       next.covariances(k, 0) = rule.spherical(sum / static_cast<double>(columns));
     } else {
       if (!layout.pools)

@@ -94,7 +94,7 @@ Search::Plan Relocation::plan(const Workspace& work) const {
           .settling_steps = 2};
 }
 
-double Relocation::refine(const Workspace& work, const engine::Pass& pass, bool judged) {
+std::optional<double> Relocation::refine(const Workspace& work, const engine::Pass& pass, bool judged) {
   Matrix& centres = now_.centres;
   const bool cosine = engine::has_unit_rows(work.data.source());
   if (cosine) make_unit_length(centres);

@@ -28,7 +28,7 @@ class Relocation : public Search {
   };
 
   Plan plan(const Workspace& work) const override;
-  double refine(const Workspace& work, const engine::Pass& pass, bool judged) override;
+  std::optional<double> refine(const Workspace& work, const engine::Pass& pass, bool judged) override;
   std::vector<double> promise(const Workspace& /*work*/) const override { return now_.errors; }
   void split(const Workspace& work, const engine::Pass& pass, std::span<const std::uint32_t> parents,
              engine::Random random) override;

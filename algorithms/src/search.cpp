@@ -14,6 +14,8 @@ namespace {
 /// Until it has done this many multiply-adds, about a second's worth, a search is patient and values small
 /// gains. After that it goes on only while its moves gain much.
 constexpr double patient_work = 0x1p34;
+/// A round of so many is dear.
+constexpr double hurried_work = 0x1p37;
 constexpr std::size_t most_patient_rounds = 30;
 constexpr std::size_t least_search_rounds = 2;
 constexpr std::size_t most_search_rounds = 8;
@@ -67,12 +69,23 @@ bool Search::step(const Workspace& work) {
     split(work, pass, parents_, random);
     return false;
   }
-  const double score = refine(work, pass, steps_ == steps);
+  const std::optional<double> score = refine(work, pass, steps_ == steps);
+  if (!score) {
+    --steps_;
+    return false;
+  }
   if (round_ > 0 && step == plan.split_steps) {
     merge(work, random);
+    if (plan.may_hurry && round_work(work, plan) > hurried_work && clear_moves_ == 0 && has_few_moves(plan)) {
+      // The updates of this round are kept, and ordinary iterations settle the rest.
+      work.context.detail(
+          fmt::format("{}, round {}: {} of {} splits lasted, none clearly, so the search ends", plan.label,
+                      round_, moves_, parents_.size()));
+      return true;
+    }
     if (moves_ == 0) return judge(work, plan, best_score_);
   }
-  return steps_ == steps && judge(work, plan, score);
+  return steps_ == steps && judge(work, plan, *score);
 }
 
 void Search::merge(const Workspace& work, engine::Random random) {
@@ -107,6 +120,12 @@ void Search::merge(const Workspace& work, engine::Random random) {
   end_merging(kept);
 }
 
+double Search::round_work(const Workspace& work, const Plan& plan) {
+  const std::size_t components =
+      plan.split_steps * (plan.count + plan.splits) + (plan.settling_steps + 1) * plan.count;
+  return static_cast<double>(work.data.rows()) * static_cast<double>(components * (plan.parameters + 8));
+}
+
 bool Search::judge(const Workspace& work, const Plan& plan, double score) {
   const std::size_t round = round_++;
   steps_ = 0;
@@ -124,15 +143,10 @@ bool Search::judge(const Workspace& work, const Plan& plan, double score) {
                                   plan.label, round, moves_, parents_.size(), clear_moves_, gain,
                                   better ? "" : ", so it is undone"));
 
-  const std::size_t round_work =
-      (plan.split_steps * (plan.count + plan.splits) + (plan.settling_steps + 1) * plan.count) *
-      (plan.parameters + 8);
-  const bool patient =
-      static_cast<double>(work.data.rows()) * static_cast<double>(round * round_work) < patient_work;
+  const bool patient = static_cast<double>(round) * round_work(work, plan) < patient_work;
   const double enough = patient ? small_round_gain : large_move_gain * static_cast<double>(moves_);
   // With few moves the gain is that of the updates, which ordinary iterations give more cheaply.
-  const bool gains =
-      gain * static_cast<double>(plan.count) > enough && (patient || 16 * moves_ >= plan.count);
+  const bool gains = gain * static_cast<double>(plan.count) > enough && (patient || !has_few_moves(plan));
   const bool fruitful = better && (clear_moves_ > 0 || gains);
   doubt_ = fruitful ? 0 : doubt_ + (moves_ > 0 ? doubt_without_gain : doubt_without_moves);
   if (std::isinf(score)) return true;

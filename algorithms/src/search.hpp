@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <string>
 #include <utility>
@@ -38,6 +39,7 @@ class Search {
     std::size_t first_steps = 0;     ///< Before the first round.
     std::size_t split_steps = 0;     ///< In a round, before merging.
     std::size_t settling_steps = 0;  ///< And after.
+    bool may_hurry = false;  ///< Whether one dear round is enough to show that there is nothing to move.
   };
 
   Search(std::size_t count, engine::Random random) : random_(random), failures_(count) {}
@@ -47,8 +49,8 @@ class Search {
  private:
   virtual Plan plan(const Workspace& work) const = 0;
   /// Collective. One update. If `judged`, returns a log-likelihood per row, up to a constant, or infinity for
-  /// a perfect fit.
-  virtual double refine(const Workspace& work, const engine::Pass& pass, bool judged) = 0;
+  /// a perfect fit. Returns nothing if it made no update, and is to be called again.
+  virtual std::optional<double> refine(const Workspace& work, const engine::Pass& pass, bool judged) = 0;
   /// What splitting each component might gain, on any scale. Asked of a model that was judged.
   virtual std::vector<double> promise(const Workspace& work) const = 0;
   /// Collective. Appends a component for each entry of `parents`.
@@ -65,6 +67,8 @@ class Search {
   virtual void return_to_best() = 0;
 
   void merge(const Workspace& work, engine::Random random);
+  bool has_few_moves(const Plan& plan) const { return 16 * moves_ < plan.count; }
+  static double round_work(const Workspace& work, const Plan& plan);
   bool judge(const Workspace& work, const Plan& plan, double score);
 
   engine::Random random_;

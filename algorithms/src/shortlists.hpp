@@ -28,6 +28,9 @@ class Shortlists {
   /// After an update. Returns the end of its line in the log.
   std::string record(const GmmModel& model, bool reseeded);
 
+  /// For a model whose components are no longer those of the lists.
+  void renew() { wants_anchor_ = true; }
+
   /// Whether the latest iteration found its lists too old, so that its score says nothing of convergence.
   bool were_stale() const { return stale_; }
   const ShortlistReport& report() const { return report_; }

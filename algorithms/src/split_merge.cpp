@@ -6,6 +6,7 @@
 
 #include <mixtide/algorithms/covariance.hpp>
 #include <mixtide/algorithms/frame.hpp>
+#include <mixtide/limits.hpp>
 
 #include "src/em.hpp"
 #include "src/matrices.hpp"
@@ -98,13 +99,24 @@ Search::Plan SplitMerge::plan(const Workspace& work) const {
           .splits = most_components(model_.covariance, count, columns) - count,
           .first_steps = 3,
           .split_steps = 4,
-          .settling_steps = 3};
+          .settling_steps = 3,
+          .may_hurry = true};
 }
 
-double SplitMerge::refine(const Workspace& work, const engine::Pass& pass, bool /*judged*/) {
-  EmStep step = em_step(work, pass, model_, options_, rule_);
+std::optional<double> SplitMerge::refine(const Workspace& work, const engine::Pass& pass, bool /*judged*/) {
+  const bool shortlist =
+      options_.shortlist && work.shortlists != nullptr && model_.means.rows <= limits::components;
+  Shortlists* lists = shortlist && lists_.prepare(work, model_) ? &lists_ : nullptr;
+  EmStep step = em_step(work, pass, model_, options_, rule_, lists);
+  if (step.refused) return std::nullopt;
   model_ = std::move(step.next);
+  if (shortlist) lists_.record(model_, false);
   return step.score;
+}
+
+void SplitMerge::return_to_best() {
+  model_ = best_;
+  lists_.renew();
 }
 
 double SplitMerge::thin_weight(const Workspace& work) const {
@@ -123,6 +135,7 @@ std::vector<double> SplitMerge::promise(const Workspace& work) const {
 void SplitMerge::split(const Workspace& /*work*/, const engine::Pass& /*pass*/,
                        std::span<const std::uint32_t> parents, engine::Random random) {
   split_components(model_, parents, rule_, random);
+  lists_.renew();
 }
 
 const Matrix& SplitMerge::begin_merging(const Workspace& work) {
@@ -217,11 +230,13 @@ void SplitMerge::end_merging(std::span<const std::uint32_t> kept) {
   if (model_.covariance != Covariance::tied) keep_rows(model_.covariances, kept);
   for (std::size_t k = 0; k < kept.size(); ++k) model_.weights[k] = model_.weights[kept[k]];
   model_.weights.resize(kept.size());
+  lists_.renew();
   floor_singular(model_, rule_);
 }
 
 GmmModel SplitMerge::take_model() {
   best_ = {};
+  lists_ = Shortlists(random_of_lists_);
   return std::exchange(model_, {});
 }
 
@@ -229,6 +244,7 @@ void SplitMerge::transfer(engine::Archive& archive) {
   transfer_search(archive);
   transfer_mixture(archive, model_);
   transfer_mixture(archive, best_);
+  if (options_.shortlist) archive(lists_);
 }
 
 }  // namespace mixtide::algorithms

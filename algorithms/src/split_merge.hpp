@@ -6,6 +6,7 @@
 
 #include "src/mixture_update.hpp"
 #include "src/search.hpp"
+#include "src/shortlists.hpp"
 
 namespace mixtide::algorithms {
 
@@ -22,7 +23,11 @@ class SplitMerge : public Search {
   static engine::Need need(Covariance form, std::size_t count, std::size_t columns);
 
   SplitMerge(const GmmOptions& options, const VarianceRule& rule, engine::Random random)
-      : Search(options.components, random), options_(options), rule_(rule) {}
+      : Search(options.components, random),
+        options_(options),
+        rule_(rule),
+        random_of_lists_(random.stream(~std::uint64_t{0})),
+        lists_(random_of_lists_) {}
 
   /// Converts the start to the options' form of covariance.
   void begin(GmmModel start);
@@ -31,7 +36,7 @@ class SplitMerge : public Search {
 
  private:
   Plan plan(const Workspace& work) const override;
-  double refine(const Workspace& work, const engine::Pass& pass, bool judged) override;
+  std::optional<double> refine(const Workspace& work, const engine::Pass& pass, bool judged) override;
   std::vector<double> promise(const Workspace& work) const override;
   void split(const Workspace& work, const engine::Pass& pass, std::span<const std::uint32_t> parents,
              engine::Random random) override;
@@ -40,7 +45,7 @@ class SplitMerge : public Search {
   void join(std::size_t first, std::size_t second) override;
   void end_merging(std::span<const std::uint32_t> kept) override;
   void keep_as_best() override { best_ = model_; }
-  void return_to_best() override { model_ = best_; }
+  void return_to_best() override;
 
   /// A component with a smaller weight has too few rows to tell its covariance.
   double thin_weight(const Workspace& work) const;
@@ -52,6 +57,8 @@ class SplitMerge : public Search {
 
   const GmmOptions& options_;
   const VarianceRule& rule_;
+  engine::Random random_of_lists_;
+  Shortlists lists_;
   GmmModel model_;
   GmmModel best_;
 

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include <mixtide/algorithms/covariance.hpp>
+#include <mixtide/algorithms/few_rows.hpp>
 #include <mixtide/algorithms/holdout.hpp>
 #include <mixtide/algorithms/online.hpp>
 #include <mixtide/io/model_file.hpp>
@@ -156,6 +157,11 @@ class Training {
       needs.push_back({"its shortlists' anchor", 5 * anchor_bytes(workload, components)});
     if (shortlist_ && !run_.scratch.empty())
       needs.push_back(engine::BlockNotes::spill_need(data.catalog().rows() / block_rows + 1));
+    if (is_short_and_wide(data, block_rows)) {
+      const std::size_t most = std::max(workload.components, workload.clusters);
+      needs.push_back({"kernels for few rows", algorithms::few_row_bytes(most, columns) +
+                                                   algorithms::few_row_bytes(workload.centres, 1)});
+    }
     if (plans_output(run_)) needs.push_back(io::model_writing_need(components, columns, workload.covariance));
     if (has_batches(data)) {
       for (engine::Need& need : online()->batch_needs(data.catalog(), block_rows))
@@ -163,17 +169,28 @@ class Training {
     }
     if (may_checkpoint_ && run_.checkpoint.when != CheckpointOptions::When::never) {
       needs.push_back(app::Checkpoints::need(workload, relocate_ && start_width_ == 0));
-      if (shortlist_) needs.back().bytes += 3 * anchor_bytes(workload, components);
+      if (shortlist_) needs.back().bytes += 3 * anchor_bytes(workload, workload.components);
     }
     return {std::move(needs), workload, true, metric_};
   }
 
   algorithms::Workspace workspace(engine::Context& context) {
-    algorithms::Workspace work = call_.workspace(context);
+    algorithms::Workspace work = few_row_kernels_
+                                     ? algorithms::Workspace{context, call_.dataset(), *few_row_kernels_}
+                                     : call_.workspace(context);
     if (checkpoints_) work.journal = checkpoints_->journal();
     if (holdout_) work.holdout = &*holdout_;
     work.shortlists = shortlists_.get();
     return work;
+  }
+
+  /// Whether the ordinary kernels would spend most of a mixture's training on packing it.
+  bool is_short_and_wide(const app::Data& data, std::size_t block_rows) const {
+    const engine::Catalog& catalog = data.catalog();
+    return catalog.rows() <= std::min(algorithms::few_rows, block_rows) &&
+           catalog.columns() >= algorithms::few_rows &&
+           recipe_->workload(catalog.columns(), block_rows).components > 0 && online() == nullptr &&
+           !shortlist_;
   }
 
   /// Null without --batch-rows.
@@ -219,6 +236,9 @@ class Training {
       provenance_[io::front_end_attribute] = settings;
     if (online() != nullptr) prepare_batches(context);
     if (shortlist_) prepare_shortlists(context);
+    if (call_.device().kind() == "cpu" &&
+        is_short_and_wide(call_.data(), call_.dataset().layout().block_rows()))
+      few_row_kernels_ = algorithms::make_few_row_training_kernels(call_.workspace(context).kernels);
     if (context.ranks().sum(may_checkpoint_ && context.ranks().is_root() ? 1 : 0) > 0) {
       checkpoints_.emplace(run_, identity(), iterations_,
                            fmt::format("mixtide {} on {}", version(), call_.processors()),
@@ -361,6 +381,7 @@ class Training {
   std::unique_ptr<algorithms::Recipe> recipe_;
   app::Call call_;
   std::unique_ptr<engine::BlockNotes> shortlists_;
+  std::unique_ptr<algorithms::Kernels> few_row_kernels_;
   algorithms::ColumnSummary columns_;
   std::unique_ptr<algorithms::Trainer> trainer_;
   std::optional<algorithms::Fit> best_;

@@ -10,7 +10,7 @@
 #include <mixtide/engine/stall.hpp>
 #include <mixtide/limits.hpp>
 
-#include "wide_loops.hpp"
+#include <mixtide/engine/wide_loops.hpp>
 
 namespace mixtide::engine {
 namespace {

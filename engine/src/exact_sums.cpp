@@ -4,7 +4,7 @@
 #include <bit>
 #include <cmath>
 
-#include "wide_loops.hpp"
+#include <mixtide/engine/wide_loops.hpp>
 
 #ifdef __FAST_MATH__
 #error "-ffast-math removes the rounding steps that exact sums are made of"
@@ -40,6 +40,17 @@ MIXTIDE_WIDE_LOOPS bool all_fit(const double* terms, const double* scales, std::
   return misfits == 0;
 }
 
+MIXTIDE_WIDE_LOOPS bool all_survive_cutting(std::span<const double> terms) {
+  std::int64_t others = 0;
+  for (const double term : terms) {
+    const double size = std::fabs(term);
+    others += size >= 0x1p-900 ? 0 : 1;
+    others += size > 0x1p1023 ? 1 : 0;
+    others -= std::bit_cast<std::int64_t>(term) == 0 ? 1 : 0;
+  }
+  return others == 0;
+}
+
 /// Adding 1.5 * 2^52 rounds to an integer and leaves it in the low bits.
 inline std::int64_t take_digit(double& rest) {
   constexpr double shifter = 0x1.8p52;
@@ -72,6 +83,7 @@ ExactSums::ExactSums(std::size_t size) : scales_(size, scale_of(lowest_top_place
 ExactSums ExactSums::of_terms(std::vector<double> terms) {
   ExactSums sums;
   sums.uncut_ = std::move(terms);
+  if (!all_survive_cutting(sums.uncut_)) sums.cut();
   return sums;
 }
 
@@ -144,6 +156,14 @@ double ExactSums::rounded(std::size_t index) const {
   __int128_t total = 0;
   for (const auto& totals : totals_) total = total * (std::int64_t{1} << digit_bits) + totals[index];
   return static_cast<double>(total) * 0x1p-64 * scale_of(-top_place(index));
+}
+
+void ExactSums::read(std::size_t first, std::span<double> out) const {
+  if (uncut_.empty()) {
+    for (std::size_t i = 0; i < out.size(); ++i) out[i] = rounded(first + i);
+  } else {
+    std::copy_n(uncut_.data() + first, out.size(), out.data());
+  }
 }
 
 void ExactSums::transfer(Archive& archive) {

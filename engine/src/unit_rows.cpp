@@ -7,7 +7,7 @@
 
 #include <mixtide/engine/checked_read.hpp>
 
-#include "wide_loops.hpp"
+#include <mixtide/engine/wide_loops.hpp>
 #include "widening.hpp"
 
 namespace mixtide::engine {

@@ -30,7 +30,7 @@ class ExactSums {
   static constexpr std::size_t bytes_per_sum = (digits + 1) * 8;
 
   explicit ExactSums(std::size_t size = 0);
-  /// Sums of one finite term each, which are not cut into digits unless more is added, by one thread.
+  /// Sums of one term each. They are cut into digits only if that changes them, or once one thread adds more.
   static ExactSums of_terms(std::vector<double> terms);
   std::size_t size() const { return scales_.size() + uncut_.size(); }
 
@@ -51,6 +51,9 @@ class ExactSums {
 
   /// Sum `index`, rounded to float64.
   double operator[](std::size_t index) const { return uncut_.empty() ? rounded(index) : uncut_[index]; }
+
+  /// Likewise, the sums from `first` on.
+  void read(std::size_t first, std::span<double> out) const;
 
   void transfer(Archive& archive);
 
