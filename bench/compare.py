@@ -147,11 +147,18 @@ class Comparison:
         race = Race(title, len(rows), 20, HELD_OUT, self.host)
         for options in ([], ["--shortlist"]):
             name = " ".join(["mixtide", *options])
-            run, stages = self.programs.whole(rows, "-k", LARGE, "--iterations", 20, "--tolerance", 0, *options)
+            run, stages = self.programs.whole(
+                rows, "-k", LARGE, "--iterations", 20, "--tolerance", 0, *options
+            )
             self.enter(race, name, len(rows), run, whole=True)
             share = (stages["seed"] + stages["k-means"]) / race.best(name).seconds
             each = ", ".join(f"{stage} {seconds:.0f} s" for stage, seconds in stages.items())
-            self.judge(race, f"{name}: {each}. Seeding and k-means take {100 * share:.0f} %", "under 50 %", share < 0.5)
+            self.judge(
+                race,
+                f"{name}: {each}. Seeding and k-means take {100 * share:.0f} %",
+                "under 50 %",
+                share < 0.5,
+            )
         return race
 
     def kmeans(self) -> Race:

@@ -40,16 +40,21 @@ void BlockLists::make(const engine::Block& block, const ListRule& rule, AllCompo
 
 void BlockLists::choose(const engine::Block& rows, std::size_t first, const ListRule& rule,
                         std::span<const Posterior> posteriors) {
+  std::array<std::size_t, max_chunk_rows> counts{};
+  for (const Posterior& one : posteriors) ++counts[one.row];
+  const auto pair_of = [first](const Posterior& one) {
+    return static_cast<std::uint32_t>(std::size_t{one.component} << 16 | (first + one.row));
+  };
   // A row takes the posteriors above its floor, and so many of those that equal it.
   std::array<float, max_chunk_rows> floors{};
   std::array<std::size_t, max_chunk_rows> equals{};
-  std::array<std::size_t, max_chunk_rows> counts{};
-  for (const Posterior& one : posteriors) floors[one.row] = std::max(floors[one.row], one.share);
-  for (std::size_t row = 0; row < rows.rows; ++row) {
-    const bool counted = rows.weights == nullptr || rows.weights[row] > 0;
-    floors[row] = counted ? floors[row] * rule.cut : std::numeric_limits<float>::infinity();
+  bool all_count = true;
+  for (std::size_t row = 0; rows.weights != nullptr && row < rows.rows; ++row) {
+    if (rows.weights[row] > 0) continue;
+    floors[row] = std::numeric_limits<float>::infinity();
+    counts[row] = 0;
+    all_count = false;
   }
-  for (const Posterior& one : posteriors) counts[one.row] += one.share > floors[one.row] ? 1 : 0;
 
   std::array<std::size_t, max_chunk_rows> ends{};
   std::size_t crowded = 0;
@@ -57,9 +62,15 @@ void BlockLists::choose(const engine::Block& rows, std::size_t first, const List
     ends[row] = crowded;
     if (counts[row] > rule.longest) crowded += counts[row];
   }
+  if (all_count && crowded == 0) {
+    const std::size_t known = chosen_.size();
+    chosen_.resize(known + posteriors.size());
+    std::ranges::transform(posteriors, chosen_.data() + known, pair_of);
+    return;
+  }
   by_row_.resize(crowded);
-  for (const Posterior& one : posteriors.first(crowded > 0 ? posteriors.size() : 0)) {
-    if (counts[one.row] > rule.longest && one.share > floors[one.row]) by_row_[ends[one.row]++] = one.share;
+  for (const Posterior& one : posteriors) {
+    if (counts[one.row] > rule.longest) by_row_[ends[one.row]++] = one.share;
   }
   for (std::size_t row = 0; row < rows.rows; ++row) {
     if (counts[row] <= rule.longest) continue;
@@ -72,7 +83,7 @@ void BlockLists::choose(const engine::Block& rows, std::size_t first, const List
   std::uint32_t pairs[256];  // Filled without a branch that depends on the share.
   std::size_t count = 0;
   for (const Posterior& one : posteriors) {
-    pairs[count] = static_cast<std::uint32_t>(std::size_t{one.component} << 16 | (first + one.row));
+    pairs[count] = pair_of(one);
     count += one.share > floors[one.row] ? 1 : 0;
     if (one.share == floors[one.row] && equals[one.row] > 0) {
       --equals[one.row];

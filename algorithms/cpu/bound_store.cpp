@@ -22,6 +22,8 @@ bool bounds_pay(std::size_t centres, std::size_t columns) {
 constexpr std::size_t least_row_groups = 8;
 constexpr std::size_t most_row_groups = 256;
 
+}  // namespace
+
 bool bounds_allowed() {
   const char* value = std::getenv("MIXTIDE_BOUNDS");
   const std::string text = value != nullptr && *value != '\0' ? value : "on";
@@ -29,8 +31,6 @@ bool bounds_allowed() {
     throw UsageError(fmt::format("MIXTIDE_BOUNDS is '{}'. Set it to on or off, or unset it.", text));
   return text == "on";
 }
-
-}  // namespace
 
 std::size_t BlockBounds::bytes(std::size_t rows, std::size_t groups) {
   return round_up(rows, row_step) * (groups * sizeof(Bound) + sizeof(std::int32_t)) +

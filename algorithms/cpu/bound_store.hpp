@@ -15,6 +15,9 @@
 
 namespace mixtide::algorithms::cpu {
 
+/// By MIXTIDE_BOUNDS. Throws UsageError if that is neither on nor off.
+bool bounds_allowed();
+
 /// What is remembered of one block: each row's label, and for each group a lower bound on its distance to the
 /// group's other centres. It begins as zeros, which claim nothing.
 class BlockBounds {
@@ -40,8 +43,7 @@ class BlockBounds {
 /// The bounds of a rank's blocks, in memory that the budget lends and may take back. Any may be missing.
 class BoundStore {
  public:
-  /// It holds nothing yet. The dataset outlives it. Throws UsageError if MIXTIDE_BOUNDS is neither on nor
-  /// off.
+  /// It holds nothing yet. The dataset outlives it.
   BoundStore(const engine::Dataset& data, const Workload& workload);
 
   /// Takes what is left of the budget, as far as it is of use.

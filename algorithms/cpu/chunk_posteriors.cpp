@@ -8,14 +8,18 @@ namespace mixtide::algorithms::cpu {
 template <class T>
 std::size_t ChunkPosteriors<T>::bytes(std::size_t components, std::size_t columns) {
   return Chunk<T>::bytes(chunk_rows(components, columns), columns) +
-         Posteriors<T>::bytes(components, columns);
+         Posteriors<T>::bytes(components, columns) +
+         (is_sparse<T> ? MixtureScreen::bytes(components, chunk_rows(components, columns), columns) : 0);
 }
 
 template <class T>
 ChunkPosteriors<T>::ChunkPosteriors(const Routines& routines, const Packed& mixture)
     : Posteriors<T>(routines, mixture.component, mixture.model.means.columns),
       mixture_(mixture),
-      chunk_(capacity_, mixture.model.means.columns) {}
+      chunk_(capacity_, mixture.model.means.columns) {
+  if (mixture.screen)
+    screen_.emplace(*mixture.screen, mixture.slots(), capacity_, mixture.model.means.columns);
+}
 
 template <class T>
 void ChunkPosteriors<T>::score(const engine::Block& rows, std::span<const std::byte> upcoming,
@@ -23,8 +27,13 @@ void ChunkPosteriors<T>::score(const engine::Block& rows, std::span<const std::b
   this->begin(rows, mixture_.offset);
   const ChunkView<T> view = chunk_.view(rows_, upcoming);
   routines_.load(rows, mixture_.frame, view);
-  routines_.score(view, mixture_.group_weights(0), mixture_.plain_groups(), scores_.data(), stride_,
-                  best_.data());
+  if constexpr (is_sparse<T>) {
+    if (screen_ && !all_exact) masks_ = screen_->score(view, {scores_.data(), stride_, best_.data(), cut_});
+  }
+  if (masks_ == nullptr) {
+    routines_.score(view, mixture_.group_weights(0), mixture_.plain_groups(), scores_.data(), stride_,
+                    best_.data());
+  }
   if (mixture_.tight_groups() > 0) score_tight(rows, all_exact);
 
   for (std::size_t row = 0; row < rows_; ++row) {
@@ -67,7 +76,7 @@ void ChunkPosteriors<T>::score_tight(const engine::Block& rows, bool all_exact) 
                   &scores_[mixture_.plain_slots * stride_], stride_, thresholds_.data());
   rescore(false);
   // The 1 is for the bounds' own rounding.
-  this->set_thresholds(all_exact ? -std::numeric_limits<T>::infinity() : posterior_cut<T> - 1);
+  this->set_thresholds(all_exact ? -std::numeric_limits<T>::infinity() : cut_ - 1);
   rescore(true);
 }
 

@@ -56,7 +56,8 @@ HWY_INLINE void round_panel(float* panel, std::size_t columns, const float* squa
 }
 
 /// Adds the products of the 16-bit halves of each word. Some instruction sets need both sums for that.
-template <class D, class Words = hn::Vec<hn::RebindToSigned<D>>>
+/// `Fused` needs AVX-512 VNNI.
+template <class D, bool Fused = false, class Words = hn::Vec<hn::RebindToSigned<D>>>
 HWY_INLINE void add_pair_products(hn::Vec<D> left, hn::Vec<D> right, Words& sum,
                                   [[maybe_unused]] Words& other_sum) {
 #if HWY_TARGET == HWY_SCALAR
@@ -64,6 +65,10 @@ HWY_INLINE void add_pair_products(hn::Vec<D> left, hn::Vec<D> right, Words& sum,
   const auto b = std::bit_cast<std::array<std::int16_t, 2>>(right.raw);
   sum.raw = static_cast<std::int32_t>(std::int64_t{sum.raw} + a[0] * b[0] + a[1] * b[1]);
 #elif HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
+  if constexpr (Fused) {
+    asm("vpdpwssd %1, %2, %0" : "+v"(sum.raw) : "v"(left.raw), "v"(right.raw));
+    return;
+  }
   // From intrinsics, GCC makes all of a step's products first, and runs out of registers.
   Words products;
   asm("vpmaddwd %2, %3, %1\n\tvpaddd %1, %0, %0"
@@ -77,7 +82,7 @@ HWY_INLINE void add_pair_products(hn::Vec<D> left, hn::Vec<D> right, Words& sum,
 }
 
 /// Writes [centre][row]. Inlined, it would not keep its sums in registers.
-template <class D>
+template <class D, bool Fused = false>
 HWY_NOINLINE void multiply_pairs(const float* HWY_RESTRICT panel, std::size_t steps,
                                  const float* HWY_RESTRICT pairs, std::int32_t* HWY_RESTRICT products) {
   const D d;
@@ -95,7 +100,7 @@ HWY_NOINLINE void multiply_pairs(const float* HWY_RESTRICT panel, std::size_t st
       const auto pair = hn::Set(d, *pairs);
 #pragma GCC unroll 4
       for (std::size_t v = 0; v < vectors; ++v)
-        add_pair_products<D>(pair, z[v], sums[i + v], other_sums[i + v]);
+        add_pair_products<D, Fused>(pair, z[v], sums[i + v], other_sums[i + v]);
     }
   } while ((panel += panel_rows<D>) != end);
 #pragma GCC unroll 24

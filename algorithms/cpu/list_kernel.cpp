@@ -9,11 +9,16 @@
 #include <numeric>
 
 #include <mixtide/algorithms/portable_math.hpp>
+#include <mixtide/engine/wide_loops.hpp>
 
 #include "cpu/block_lists.hpp"
 
 namespace mixtide::algorithms::cpu {
 namespace {
+
+MIXTIDE_WIDE_LOOPS void narrow_exponents(std::span<const double> values, float* singles) {
+  for (std::size_t i = 0; i < values.size(); ++i) singles[i] = static_cast<float>(std::max(values[i], -60.0));
+}
 
 class ListPass {
  public:
@@ -75,7 +80,7 @@ class ListWorker {
 
   void process(const engine::Block& block, engine::ExactSums& total) {
     if (!lists_.fetch(pass_.request.notes, block.index)) {
-      if (!anchor_) anchor_ = pass_.anchor().all_components();
+      if (!anchor_) anchor_ = pass_.anchor().all_components(pass_.request.rule.cut);
       lists_.make(block, pass_.request.rule, *anchor_);
       lists_.keep(pass_.request.notes, block.index);
     }
@@ -123,8 +128,8 @@ class ListWorker {
           totals[row[i]] += values[i] = portable_exp(values[i] - best[row[i]]);
         continue;
       }
-      for (std::size_t i = 0; i < count; ++i)
-        singles[i] = static_cast<float>(std::max(values[i] - best[row[i]], -60.0));
+      for (std::size_t i = 0; i < count; ++i) values[i] -= best[row[i]];
+      narrow_exponents({values, count}, singles);
       std::fill(singles + count, singles + round_up(count, 16), 0.0F);
       pass_.routines.sparse.exponentiate(singles, round_up(count, 16));
       for (std::size_t i = 0; i < count; ++i) totals[row[i]] += values[i] = singles[i];
@@ -134,6 +139,7 @@ class ListWorker {
   /// Returns the weighted sum of log-likelihoods. In place of each total it puts the row's weight over it.
   double weigh(const engine::Block& block) {
     double sum = 0;
+    double product = 1;  // Of the totals of rows of weight 1, so that one logarithm serves many.
     for (std::size_t row = 0; row < block.rows; ++row) {
       const double weight = block.weights != nullptr ? block.weights[row] : 1;
       if (weight == 0) continue;
@@ -143,10 +149,12 @@ class ListWorker {
                         "likelihood. Leave it out, or train with a higher --variance-floor.",
                         block.first_row + row));
       }
-      sum += weight * (best_[row] + portable_log(totals_[row]));
+      sum += weight * (best_[row] + (weight == 1 ? 0 : portable_log(totals_[row])));
+      if (weight == 1) product *= totals_[row];
+      if (product > 1e200) sum += portable_log(std::exchange(product, 1));
       totals_[row] = weight / totals_[row];
     }
-    return sum;
+    return sum + portable_log(product);
   }
 
   void add_moments(std::size_t k, engine::ExactSums& total) {
@@ -176,7 +184,7 @@ class ListWorker {
       if (weight_of(row) > 0) last = row;
     }
     if (weight == 0) return;
-    if (!everything_) everything_ = pass_.mixture->all_components();
+    if (!everything_) everything_ = pass_.mixture->all_components(posterior_cut<float>);
     const std::size_t row_bytes = rows_of(block, 0).bytes();
     gathered_.resize(row_step * row_bytes);
     const double offset = pass_.request.probes.stream(0).uniform(block.index);

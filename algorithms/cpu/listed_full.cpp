@@ -36,8 +36,8 @@ struct ListedTriangles : ListedMixture {
 
   float* weights_of(std::size_t k) const { return &weights[k * list_triangle_size(columns)]; }
 
-  std::unique_ptr<AllComponents> all_components() const override {
-    return std::make_unique<AllComponentsBy<FullPosteriors<float>>>(routines, packed, columns);
+  std::unique_ptr<AllComponents> all_components(float cut) const override {
+    return std::make_unique<AllComponentsBy<FullPosteriors<float>>>(routines, packed, columns, cut);
   }
   std::unique_ptr<ListedRows> listed_rows(std::size_t rows) const override;
 

@@ -6,6 +6,7 @@
 #include <numeric>
 
 #include <mixtide/algorithms/covariance.hpp>
+#include <mixtide/engine/wide_loops.hpp>
 
 #include "cpu/tied_posteriors.hpp"
 
@@ -53,12 +54,20 @@ struct ListedWeights {
   Aligned<float> means;
 };
 
+/// Adds first and second moments that are in the frame's `units`, and in `unit` of weight.
+MIXTIDE_WIDE_LOOPS void add_unframed(const float* first, const float* second, std::span<const double> units,
+                                     double unit, double* __restrict terms) {
+  for (std::size_t d = 0; d < units.size(); ++d) terms[d] += first[d] * units[d] * unit;
+  for (std::size_t d = 0; d < units.size(); ++d)
+    terms[units.size() + d] += second[d] * units[d] * units[d] * unit;
+}
+
 class DiagonalListedRows : public ListedRows {
  public:
   static std::size_t bytes(const Workload& workload) {
     const std::size_t pitch = list_pitch(workload.columns);
     return (workload.block_rows + 16) * (pitch + 1) * sizeof(float) +
-           workload.components * ((2 * workload.columns + 1) * sizeof(double) + 1);
+           (3 * workload.columns + 1) * sizeof(double) + workload.components;
   }
 
   DiagonalListedRows(const ListedWeights& mixture, std::size_t rows)
@@ -66,7 +75,8 @@ class DiagonalListedRows : public ListedRows {
         layout_{mixture.peaks.size(), mixture.model.means.columns, Moments::second},
         framed_(rows * mixture.pitch),
         singles_(rows + list_tile),
-        sums_(2 * mixture.pitch) {
+        sums_(2 * mixture.pitch),
+        terms_(layout_.stride()) {
     for (const double scale : mixture.frame.scale) units_.push_back(1 / scale);
   }
 
@@ -78,6 +88,7 @@ class DiagonalListedRows : public ListedRows {
 
   void score(std::size_t k, std::span<const std::uint16_t> rows, double* scores) override {
     const double peak = mixture_.peaks[k];
+    fetch_ahead(mixture_.weights, k, 2 * mixture_.pitch);
     if (exact_[k] == 0) {
       mixture_.lists.squares(framed(), rows, &mixture_.weights[2 * k * mixture_.pitch], singles_.data());
       if (scores_from({singles_.data(), rows.size()}, peak, layout_.columns, scores)) return;
@@ -90,9 +101,10 @@ class DiagonalListedRows : public ListedRows {
   }
 
   void add(std::size_t k, std::span<const std::uint32_t> rows, std::span<double> shares,
-           engine::ExactSums& /*total*/) override {
-    terms_.resize(layout_.size());
-    double* terms = &terms_[layout_.count(k)];
+           engine::ExactSums& total) override {
+    fetch_ahead(mixture_.means, k, mixture_.pitch);
+    total.prefetch(layout_.count(k + 1), layout_.stride());
+    double* terms = terms_.data();
     std::fill_n(terms, layout_.stride(), 0.0);
     terms[0] = std::accumulate(shares.begin(), shares.end(), 0.0);
     // Shares count in units of the largest, and the least must not underflow in float32.
@@ -106,31 +118,24 @@ class DiagonalListedRows : public ListedRows {
       for (std::size_t i = 0; i < shares.size(); ++i) singles_[i] = static_cast<float>(shares[i]);
       add_framed(k, rows, unit);
     }
-  }
-
-  /// The exact sums are several times the size of the rows, and would have driven those from the cache.
-  void end(engine::ExactSums& total) override {
-    for (std::size_t place = layout_.count(0); place < terms_.size(); place += layout_.stride()) {
-      if (terms_[place] == 0) continue;
-      total.add(place, {&terms_[place], layout_.stride()});
-      terms_[place] = 0;
-    }
+    total.add(layout_.count(k), terms_);
   }
 
  private:
   FramedRows framed() const { return {framed_.data(), layout_.columns}; }
 
+  /// Components come in their order, and their values are no longer in the core's cache.
+  void fetch_ahead(const Aligned<float>& values, std::size_t k, std::size_t each) const {
+    const float* later = &values[std::min(k + 3, layout_.components - 1) * each];
+    for (std::size_t i = 0; i < std::min<std::size_t>(each, 256); i += 16) __builtin_prefetch(later + i);
+  }
+
   void add_framed(std::size_t k, std::span<const std::uint32_t> rows, double unit) {
     constexpr std::size_t batch = 256;  // Terms in one float32 sum.
-    const std::size_t columns = layout_.columns;
-    double* __restrict terms = &terms_[layout_.first(k, 0)];
-    const double* __restrict units = units_.data();
-    const float* seconds = &sums_[mixture_.pitch];
     for (std::size_t first = 0; first < rows.size(); first += batch) {
       mixture_.lists.moments(framed(), rows.subspan(first, std::min(batch, rows.size() - first)),
                              &singles_[first], &mixture_.means[k * mixture_.pitch], sums_.data());
-      for (std::size_t d = 0; d < columns; ++d) terms[d] += sums_[d] * units[d] * unit;
-      for (std::size_t d = 0; d < columns; ++d) terms[columns + d] += seconds[d] * units[d] * units[d] * unit;
+      add_unframed(sums_.data(), &sums_[mixture_.pitch], units_, unit, &terms_[1]);
     }
   }
 
@@ -142,7 +147,7 @@ class DiagonalListedRows : public ListedRows {
   Aligned<float> singles_;  ///< One component's squares, or its shares.
   Aligned<float> sums_;
   std::vector<double> units_;
-  std::vector<double> terms_;  ///< In the layout, where the count is not 0; empty until needed.
+  std::vector<double> terms_;  ///< One component's.
 };
 
 class ListedDiagonal : public ListedMixture {
@@ -150,9 +155,9 @@ class ListedDiagonal : public ListedMixture {
   ListedDiagonal(const Routines& routines, const GmmModel& model, const ListedOptions& options)
       : packed_(routines, model, options.careful, false), weights_(routines, packed_, options.precision) {}
 
-  std::unique_ptr<AllComponents> all_components() const override {
+  std::unique_ptr<AllComponents> all_components(float cut) const override {
     return std::make_unique<AllComponentsBy<ChunkPosteriors<float>>>(weights_.routines, packed_,
-                                                                     packed_.model.means.columns);
+                                                                     packed_.model.means.columns, cut);
   }
   std::unique_ptr<ListedRows> listed_rows(std::size_t rows) const override {
     return std::make_unique<DiagonalListedRows>(weights_, rows);
@@ -240,9 +245,9 @@ class ListedTied : public ListedMixture {
   ListedTied(const Routines& routines, const GmmModel& model, const ListedOptions& options)
       : packed_(routines, model, {}, true), weights_(routines, packed_.packed, options.precision) {}
 
-  std::unique_ptr<AllComponents> all_components() const override {
+  std::unique_ptr<AllComponents> all_components(float cut) const override {
     return std::make_unique<AllComponentsBy<TiedPosteriors<float>>>(weights_.routines, packed_,
-                                                                    weights_.model.means.columns);
+                                                                    weights_.model.means.columns, cut);
   }
   std::unique_ptr<ListedRows> listed_rows(std::size_t rows) const override {
     return std::make_unique<TiedListedRows>(packed_, weights_, rows);

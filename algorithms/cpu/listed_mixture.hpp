@@ -24,7 +24,7 @@ struct Posterior {
 class AllComponents {
  public:
   virtual ~AllComponents() = default;
-  /// The posteriors above 1e-7 of their row's best. Those of one component are in the order of their rows.
+  /// Those of one component are in the order of their rows.
   virtual std::span<const Posterior> posteriors(const engine::Block& rows,
                                                 std::span<const std::byte> upcoming) = 0;
 };
@@ -46,7 +46,8 @@ class ListedRows {
 class ListedMixture {
  public:
   virtual ~ListedMixture() = default;
-  virtual std::unique_ptr<AllComponents> all_components() const = 0;
+  /// For the posteriors that reach exp(cut) of their row's best.
+  virtual std::unique_ptr<AllComponents> all_components(float cut) const = 0;
   /// For blocks of up to so many rows.
   virtual std::unique_ptr<ListedRows> listed_rows(std::size_t rows) const = 0;
 };
@@ -80,10 +81,13 @@ class AllComponentsBy : public AllComponents {
            components * chunk_rows(components, columns) * sizeof(Posterior);
   }
 
-  AllComponentsBy(const Routines& routines, const typename Scorer::Packed& packed, std::size_t columns)
+  AllComponentsBy(const Routines& routines, const typename Scorer::Packed& packed, std::size_t columns,
+                  float cut)
       : scorer_(routines, packed),
         found_(
-            new Posterior[scorer_.components().size() * chunk_rows(scorer_.components().size(), columns)]) {}
+            new Posterior[scorer_.components().size() * chunk_rows(scorer_.components().size(), columns)]) {
+    scorer_.set_cut(cut);
+  }
 
   std::span<const Posterior> posteriors(const engine::Block& rows,
                                         std::span<const std::byte> upcoming) override {

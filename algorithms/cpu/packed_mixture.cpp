@@ -57,7 +57,7 @@ struct Framed {
 }  // namespace
 
 template <class T>
-PackedMixture<T>::PackedMixture(const Routines& /*routines*/, const GmmModel& mixture,
+PackedMixture<T>::PackedMixture([[maybe_unused]] const Routines& routines, const GmmModel& mixture,
                                 std::span<const std::uint32_t> careful, bool with_means)
     : model(mixture),
       frame(frame_of_mixture(mixture)),
@@ -109,6 +109,8 @@ PackedMixture<T>::PackedMixture(const Routines& /*routines*/, const GmmModel& mi
   }
   pad();
 
+  if constexpr (is_sparse<T>) screen = PackedScreen::make(routines, weights.data(), plain_slots, columns);
+
   std::vector<bool> is_careful(components);
   for (const std::uint32_t k : careful) is_careful[k] = true;
   for (std::uint32_t slot = 0; slot < slots(); ++slot) {
@@ -119,7 +121,7 @@ PackedMixture<T>::PackedMixture(const Routines& /*routines*/, const GmmModel& mi
 template <class T>
 std::size_t PackedMixture<T>::bytes(std::size_t components, std::size_t columns) {
   return (weight_count(components, columns) + mean_count<T>(components, columns)) * sizeof(T) +
-         32 * components;
+         32 * components + (is_sparse<T> ? PackedScreen::bytes(components, columns) : 0);
 }
 
 template struct PackedMixture<float>;

@@ -4,6 +4,7 @@
 #include <span>
 #include <vector>
 
+#include "cpu/mixture_screen.hpp"
 #include "cpu/posteriors.hpp"
 
 namespace mixtide::algorithms::cpu {
@@ -37,6 +38,7 @@ struct PackedMixture {
   std::vector<std::uint32_t> exact_slots;  ///< Those with moments in float64, ascending.
   Aligned<T> weights;                      ///< The plain groups, then the tight ones.
   Aligned<T> means;                        ///< [slab][slot][column], in the frame; if sparse.
+  std::unique_ptr<PackedScreen> screen;    ///< Of the plain slots, or null.
 };
 
 extern template struct PackedMixture<float>;

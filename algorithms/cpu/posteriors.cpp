@@ -60,6 +60,7 @@ void Posteriors<T>::begin(const engine::Block& rows, double offset) {
   first_row_ = rows.first_row;
   weights_ = rows.weights;
   any_far_ = false;
+  masks_ = nullptr;
   std::fill_n(best_.data(), capacity_, -infinity<T>);
   std::ranges::fill(offsets_, offset);
   std::ranges::fill(far_, 0);
@@ -91,6 +92,7 @@ void Posteriors<T>::set_far(std::size_t row, std::span<double> scores) {
   offsets_[row] = best;
   far_[row] = 1;
   any_far_ = true;
+  masks_ = nullptr;
 }
 
 template <class T>
@@ -110,13 +112,13 @@ template <class T>
 double Posteriors<T>::normalise(std::int32_t* assignments) {
   if (assignments != nullptr) assign(assignments);
   if constexpr (is_sparse<T>) {
-    set_thresholds(posterior_cut<T>);
+    set_thresholds(cut_);
     table_.sparse.normalise({scores_.data(), stride_, components_.size(), round_up(rows_, row_step),
-                             best_.data(), thresholds_.data(), starts_.data(), chosen_.data(),
-                             totals_.data()});
+                             best_.data(), thresholds_.data(), starts_.data(), chosen_.data(), totals_.data(),
+                             masks_});
   } else {
     table_.dense.normalise(scores_.data(), stride_, components_.size(), round_up(rows_, row_step),
-                           best_.data(), posterior_cut<T>, totals_.data());
+                           best_.data(), cut_, totals_.data());
   }
 
   // One logarithm serves many rows: totals lie between 1 and 2^16, so a product of 32 stays finite.

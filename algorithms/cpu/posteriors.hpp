@@ -33,6 +33,9 @@ class Posteriors {
   using Value = T;
   static std::size_t bytes(std::size_t components, std::size_t columns);
 
+  /// In place of posterior_cut.
+  void set_cut(T cut) { cut_ = cut; }
+
   /// By slot.
   std::span<const std::uint32_t> components() const { return components_; }
   /// Between score() and normalise(): a log-density less the row's best.
@@ -82,7 +85,9 @@ class Posteriors {
   Aligned<T> thresholds_;
   std::vector<std::uint8_t> chosen_;
   std::vector<std::uint32_t> starts_;
+  T cut_ = posterior_cut<T>;
   std::size_t rows_ = 0;
+  const StripMask* masks_ = nullptr;  ///< See SparseScores. begin() and set_far() forget them.
 
  private:
   void assign(std::int32_t* assignments);

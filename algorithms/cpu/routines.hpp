@@ -64,6 +64,9 @@ struct Survivors {
   const float* posteriors = nullptr;
 };
 
+/// A bit for each strip of a chunk's rows, a strip being a vector of them or else eight.
+using StripMask = std::uint16_t;
+
 /// A chunk's scores, and the places for what becomes of them.
 struct SparseScores {
   float* scores = nullptr;  ///< [component][row]. Survivors::posteriors take their place.
@@ -72,9 +75,10 @@ struct SparseScores {
   std::size_t rows = 0;  ///< A multiple of row_step.
   const float* best = nullptr;
   const float* thresholds = nullptr;
-  std::uint32_t* starts = nullptr;  ///< Survivors::starts.
-  std::uint8_t* chosen = nullptr;   ///< Survivors::rows, and 8 bytes more.
-  float* totals = nullptr;          ///< Each row's sum of exp(score - best).
+  std::uint32_t* starts = nullptr;   ///< Survivors::starts.
+  std::uint8_t* chosen = nullptr;    ///< Survivors::rows, and 8 bytes more.
+  float* totals = nullptr;           ///< Each row's sum of exp(score - best).
+  const StripMask* masks = nullptr;  ///< Unless null: each component's strips that may have a survivor.
 };
 
 /// The operands of a chunk's moments. The strides lead from one slab to the next.

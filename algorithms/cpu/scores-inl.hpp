@@ -98,11 +98,11 @@ HWY_INLINE unsigned reaching(const T* scores, const T* thresholds) {
   return bits;
 }
 
-/// Lists the rows of those bits, for the strip that begins at `top`, and returns their end.
-template <class D>
-HWY_INLINE std::uint8_t* list_rows(unsigned bits, std::size_t top, std::uint8_t* out) {
+/// Lists the places of the set bits, counted from `top`, and returns their end. May write 8 bytes past that.
+template <std::size_t Bits>
+HWY_INLINE std::uint8_t* list_bits(unsigned bits, std::size_t top, std::uint8_t* out) {
   constexpr std::uint64_t each_byte = 0x0101010101010101;
-  for (std::size_t lane = 0; lane < strip_rows<D>; lane += 8) {
+  for (std::size_t lane = 0; lane < Bits; lane += 8) {
     const unsigned byte = bits >> lane & 0xff;
     const std::uint64_t places = set_bits[byte] + (top + lane) * each_byte;
     std::memcpy(out, &places, sizeof places);
@@ -117,7 +117,7 @@ std::size_t select(const T* HWY_RESTRICT scores, const T* HWY_RESTRICT threshold
   std::uint8_t* end = chosen;
 #pragma GCC unroll 4
   for (std::size_t row = 0; row < rows; row += strip_rows<D>)
-    end = list_rows<D>(reaching<D>(scores + row, thresholds + row), row, end);
+    end = list_bits<strip_rows<D>>(reaching<D>(scores + row, thresholds + row), row, end);
   return static_cast<std::size_t>(end - chosen);
 }
 

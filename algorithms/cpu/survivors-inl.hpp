@@ -36,6 +36,19 @@ HWY_INLINE std::uint32_t* list_strips(const SparseScores& chunk, std::size_t fir
   return strips;
 }
 
+/// The same, from masks.
+template <class D>
+HWY_INLINE std::uint32_t* list_masked_strips(const SparseScores& chunk, std::size_t first, std::size_t end,
+                                             std::uint32_t* HWY_RESTRICT strips) {
+  constexpr std::size_t bits = 8 * sizeof(StripMask);
+  std::uint8_t places[sifted_at_once * bits + 8];
+  std::uint8_t* last = places;
+  for (std::size_t k = first; k < end; ++k) last = list_bits<bits>(chunk.masks[k], (k - first) * bits, last);
+  for (const std::size_t place : std::span(places, last))
+    *strips++ = static_cast<std::uint32_t>((first + place / bits) << 8 | place % bits * strip_rows<D>);
+  return strips;
+}
+
 /// Stores the lanes of the mask side by side. May write a whole vector.
 template <class D>
 HWY_INLINE void pack_lanes(D d, hn::Vec<D> values, hn::Mask<D> mask, float* out) {
@@ -53,7 +66,7 @@ HWY_INLINE void pack_lanes(D d, hn::Vec<D> values, hn::Mask<D> mask, float* out)
 template <class D>
 void normalise_sparse(const SparseScores& chunk) {
   const D d;
-  const auto [scores, stride, components, rows, best, thresholds, starts, chosen, totals] = chunk;
+  const auto [scores, stride, components, rows, best, thresholds, starts, chosen, totals, masks] = chunk;
   std::fill_n(totals, rows, 0.0F);
   std::fill_n(starts, components + 1, 0);
   // Survivors move to the front of the scores; none overtakes a score that is still to be read.
@@ -61,7 +74,9 @@ void normalise_sparse(const SparseScores& chunk) {
   for (std::size_t first = 0; first < components; first += sifted_at_once) {
     std::uint32_t strips[sifted_at_once * max_chunk_rows / strip_rows<D>];
     const std::size_t end = std::min(first + sifted_at_once, components);
-    for (const std::uint32_t strip : std::span(strips, list_strips<D>(chunk, first, end, strips))) {
+    std::uint32_t* last = masks != nullptr ? list_masked_strips<D>(chunk, first, end, strips)
+                                           : list_strips<D>(chunk, first, end, strips);
+    for (const std::uint32_t strip : std::span(strips, last)) {
       const std::size_t top = strip & 0xff;
       const float* from = scores + (strip >> 8) * stride;
       std::uint8_t* places = chosen + count;
@@ -77,7 +92,7 @@ void normalise_sparse(const SparseScores& chunk) {
         bits |= bits_of(d, survives) << lane;
         count += hwy::PopCount(bits_of(d, survives));
       }
-      list_rows<D>(bits, top, places);
+      list_bits<strip_rows<D>>(bits, top, places);
       starts[(strip >> 8) + 1] = static_cast<std::uint32_t>(count);
     }
   }

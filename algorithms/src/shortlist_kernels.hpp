@@ -17,7 +17,7 @@ inline constexpr std::size_t longest_shortlist = 128;
 /// A row of weight 0 has none.
 struct ListRule {
   const GmmModel& anchor;  ///< Diagonal or tied.
-  float cut;               ///< The least posterior, as a share of the row's best; at least 1e-7.
+  float cut;               ///< The logarithm of the least posterior, as a share of the row's best.
   std::size_t longest;
 };
 

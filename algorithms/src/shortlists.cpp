@@ -16,20 +16,23 @@
 namespace mixtide::algorithms {
 namespace {
 
-constexpr float list_cut = 1e-6F;  ///< See ListRule.
-/// Lists are made anew once they miss this much more of the posterior mass than when they were new.
-constexpr double rebuild_above = 0.002;
-
 struct ListPolicy {
+  float cut;  ///< See ListRule.
   std::size_t longest;
   double temperature;  ///< The anchor's log-densities are the model's, divided by this.
-  double refuse;       ///< No update comes from lists that miss more.
+  double rebuild;  ///< Lists are made anew once they miss this much more of the mass than when they were new.
+  double refuse;   ///< No update comes from lists that miss more.
 };
 
 ListPolicy policy_for(Covariance form) {
   // The diagonal only hints at a full component's density, so those lists reach further down and miss more.
-  return form == Covariance::full ? ListPolicy{longest_shortlist / 2, 2, 0.05}
-                                  : ListPolicy{longest_shortlist, 1, 0.02};
+  if (form == Covariance::full)
+    return {.cut = -13.816F,
+            .longest = longest_shortlist / 2,
+            .temperature = 2,
+            .rebuild = 0.002,
+            .refuse = 0.05};
+  return {.cut = -11.513F, .longest = longest_shortlist, .temperature = 1, .rebuild = 0.006, .refuse = 0.02};
 }
 
 GmmModel anchor_of(const GmmModel& model) {
@@ -84,7 +87,7 @@ bool Shortlists::prepare(const Workspace& work, const GmmModel& model) {
 std::unique_ptr<engine::SumKernel> Shortlists::kernel(const Workspace& work, const GmmModel& model,
                                                       std::span<const std::uint32_t> careful) const {
   return dynamic_cast<ShortlistKernels&>(work.kernels)
-      .listed_sums(model, {{anchor_, list_cut, policy_for(model.covariance).longest},
+      .listed_sums(model, {{anchor_, policy_for(model.covariance).cut, policy_for(model.covariance).longest},
                            *work.shortlists,
                            work.data.layout().blocks(),
                            random_,
@@ -134,7 +137,7 @@ void Shortlists::tell_of_room(const Workspace& work) {
 std::string Shortlists::record(const GmmModel& model, bool reseeded) {
   report_.missed_mass.push_back(listed_ ? missed_ : 0);
   report_.candidates.push_back(listed_ ? candidates_ : static_cast<double>(model.means.rows));
-  stale_ = listed_ && missed_ > missed_when_new_ + rebuild_above;
+  stale_ = listed_ && missed_ > missed_when_new_ + policy_for(model.covariance).rebuild;
   // A component in a new place is on none of the lists there.
   wants_anchor_ = wants_anchor_ || stale_ || reseeded;
   if (!listed_) {

@@ -113,6 +113,13 @@ void ExactSums::add(std::size_t first, std::span<const double> terms) {
   }
 }
 
+void ExactSums::prefetch(std::size_t first, std::size_t count) const {
+  for (std::size_t i = first; i < std::min(first + count, scales_.size()); i += 8) {
+    __builtin_prefetch(&scales_[i]);
+    for (const auto& totals : totals_) __builtin_prefetch(&totals[i], 1);
+  }
+}
+
 void ExactSums::add_to_stripe(std::size_t first, std::span<const double> terms) {
   const std::lock_guard lock(locks_[first / stripe]);
   if (!all_fit(terms.data(), &scales_[first], terms.size())) {

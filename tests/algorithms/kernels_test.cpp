@@ -2,7 +2,9 @@
 #include <gmock/gmock.h>
 
 #include <algorithm>
+#include <array>
 #include <cmath>
+#include <cstdlib>
 #include <limits>
 
 #include <mixtide/algorithms/portable_math.hpp>
@@ -190,6 +192,38 @@ TEST(Kernels, GiveNothingToAComponentWithoutWeight) {
   Synthetic data = make_blobs({.rows = 300, .tight = 1});
   for (const std::size_t k : {0, 5}) data.start.weights[1] += std::exchange(data.start.weights[k], 0);
   check_mixture(data.rows, data.start);
+}
+
+/// Components crowd in families. The further apart those are, the coarser the screen's bounds within one.
+Synthetic families(std::uint64_t seed) {
+  const engine::Random random(seed);
+  const Blobs blobs{.rows = 200 + random.below(200, 0),
+                    .columns = 16 + random.below(50, 1),
+                    .components = 400 + random.below(150, 2),
+                    .separation = 0.6,
+                    .tight = seed % 3,
+                    .seed = seed};
+  Synthetic data = make_blobs(blobs);
+  const double apart = std::array{0.0, 5.0, 20.0, 40.0}[seed % 4];
+  const auto shift = [&](std::span<double> row, std::size_t family) {
+    for (std::size_t d = 0; d < row.size(); ++d) row[d] += apart * (random.stream(family).uniform(d) - 0.5);
+  };
+  for (std::size_t k = 0; k < blobs.components; ++k) shift(data.start.means.row(k), k % 20);
+  for (std::size_t row = 0; row < blobs.rows; ++row) shift(data.rows.row(row), row / 20);
+  data.start.weights[4] += std::exchange(data.start.weights[5], 0);
+  if (seed % 5 > 2) data.rows(150, 3) = seed % 5 == 3 ? 1e3 : 1e20;
+  return data;
+}
+
+TEST(Kernels, HaveTheSameBitsWithAndWithoutTheScreen) {
+  for (std::uint64_t seed = 0; seed < 12; ++seed) {
+    const Synthetic data = families(seed);
+    setenv("MIXTIDE_BOUNDS", "off", 1);
+    const Result plain = run(data.rows, data.start, {});
+    unsetenv("MIXTIDE_BOUNDS");
+    for (const std::size_t bits : {128, 256, 512})
+      EXPECT_TRUE(run(data.rows, data.start, {.vector_bits = bits}) == plain) << seed << ", " << bits;
+  }
 }
 
 TEST(Kernels, GiveTiesToTheLowestCentre) {

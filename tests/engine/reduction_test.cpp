@@ -87,6 +87,16 @@ TEST(ExactSums, RoundTheTrueTotalWhenTermsSpan64Bits) {
   }
 }
 
+TEST(ExactSums, SingleTermsReadTheSameBeforeAndAfterTheyAreCut) {
+  for (const double term : {0.0, -0.0, 0.1, -1e300, 0x1.fffffffffffffp-900, 0x1.fffffffffffffp-960, 5e-324}) {
+    ExactSums sums = ExactSums::of_terms({1, term});
+    std::array<double, 1> before{};
+    sums.read(1, before);
+    sums.add(0, 1.0);
+    EXPECT_EQ(std::bit_cast<std::uint64_t>(before[0]), std::bit_cast<std::uint64_t>(sums[1])) << term;
+  }
+}
+
 TEST(ExactSums, AnOutlierCostsOnlyItsOwnSumItsLowestBits) {
   ExactSums sums(2);
   for (int i = 0; i < 1000; ++i) sums.add(0, std::array{0.1, 0.1});

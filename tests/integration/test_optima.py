@@ -50,6 +50,17 @@ def test_splitting_and_merging_repairs_a_random_start(form):
     assert misses(centres, "means") == 0
 
 
+def test_a_dear_search_ends_early_only_if_it_finds_nothing_to_move():
+    random = np.random.default_rng(0)
+    line = "gmm rows.npy -k 512 --iterations 0 --verbose -o model.h5"
+    centres = around(3 * random.normal(size=(512, 60)), 450)
+    assert "so the search ends" not in succeed(f"{line} --init random").err.split("round 2")[0]
+    assert misses(centres, "means") < 10
+    log = succeed(line).err.split("stage: split and merge")[1]
+    assert "round 1: 0 of 256 splits lasted, none clearly, so the search ends" in log
+    assert misses(centres, "means") == 0
+
+
 def test_a_mixture_grows_by_splitting():
     centres = around(3 * np.random.default_rng(0).normal(size=(11, 12)), 200)
     figures("gmm rows.npy -k 11 --init split -o model.h5")

@@ -71,14 +71,14 @@ def test_the_missed_mass_is_that_of_the_old_lists_and_leads_to_new_ones():
     write("start.h5", **start)
     found = figures(f"{TRAIN} --shortlist --iterations 12")
     posteriors = textbook.expect(rows, start)[1]
-    listed = posteriors > 1e-6 * posteriors.max(axis=1, keepdims=True)
+    listed = posteriors > 1e-5 * posteriors.max(axis=1, keepdims=True)
     later = textbook.expect(rows, model_of(f"{TRAIN} --shortlist --iterations 1"))[1]
     missed = later[~listed].sum() / len(rows)
-    assert 0.002 < missed < 0.02
+    assert 0.006 < missed < 0.02
     assert found["missed_mass_history"][1] == pytest.approx(missed, rel=1e-3)
     assert found["candidates_history"][0] == pytest.approx(listed.sum() / len(rows), abs=0.01)
     assert found["candidates_history"][2] > found["candidates_history"][1]
-    assert found["missed_mass_history"][2] < 1e-5
+    assert found["missed_mass_history"][2] < 1e-4
     assert 2 <= found["shortlist_builds"] < 8
 
 
@@ -191,9 +191,21 @@ def test_resumes_to_the_same_bits_on_other_ranks(how):
     assert resumed["missed_mass_history"] == figures(line)["missed_mass_history"]
 
 
-def test_short_time_limits_add_up_to_the_same_model_and_report():
+def test_the_search_for_optima_uses_lists_and_finds_as_much():
+    prepare(rows=6000, apart=3)
+    line = "gmm rows.npy -k 30 --init random -o out.h5"
+    plain = figures(line)["log_likelihood"]
+    assert plain > figures(f"{line} --no-relocate")["log_likelihood"] + 0.1
+    result = succeed(f"{line} --shortlist --verbose --json")
+    assert "shortlists of" in result.err.split("stage: EM")[0]
+    assert json.loads(result.out)["log_likelihood"] == pytest.approx(plain, abs=0.01)
+    assert Path("out.h5").read_bytes() == bytes_of(f"{line} --shortlist", ranks=3)
+
+
+@pytest.mark.parametrize("options", ["-k 150 --no-relocate --restarts 2", "-k 20"])
+def test_short_time_limits_add_up_to_the_same_model_and_report(options):
     prepare(rows=20_000, apart=1.5)
-    line = "gmm rows.npy -k 150 --init random --no-relocate --iterations 6 --restarts 2 --shortlist -o out.h5"
+    line = f"gmm rows.npy {options} --init random --iterations 6 --shortlist -o out.h5"
     plain = figures(line)
     expected = Path("out.h5").read_bytes()
     for attempt in range(100):

@@ -39,6 +39,9 @@ class ExactSums {
   void add(std::size_t first, std::span<const double> terms);
   void add(std::size_t index, double term) { add(index, {&term, 1}); }
 
+  /// A hint that these sums, or as many as there are, will soon be added to.
+  void prefetch(std::size_t first, std::size_t count) const;
+
   /// Adds digit totals made elsewhere on the same grid, such as on a GPU: totals[j] is worth
   /// 2^(32 (top_place - j)). Not thread-safe.
   void add_digits(std::size_t index, int top_place, const std::array<std::int64_t, digits>& totals);
