@@ -36,7 +36,8 @@ def recordings(folder: Path) -> list[Array]:
 
 def mean_log_likelihood(model: Mixture, rows: Array) -> float:
     precisions = 1 / model.variances
-    peaks = np.log(model.weights) - (np.log(2 * np.pi / precisions) + model.means**2 * precisions).sum(1) / 2
+    weights = np.maximum(model.weights, 1e-300)
+    peaks = np.log(weights) - (np.log(2 * np.pi / precisions) + model.means**2 * precisions).sum(1) / 2
     total = 0.0
     for part in np.array_split(rows.astype(np.float64), 50):
         scores = peaks + part @ (model.means * precisions).T - part**2 @ precisions.T / 2

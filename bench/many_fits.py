@@ -2,8 +2,8 @@
 
 Every fit is diagonal, has 2 to 5 components, starts from k-means and makes ten iterations on a bootstrap
 resample. scikit-learn's loop is timed both ways on the same cores, with threads and as one process for each
-core, and the faster counts. The loop over mixtide.GaussianMixture is there for what it holds. Its calls on
-the wide table are slow, so that loop is shorter unless --python-fits says otherwise.
+core, and the faster counts. The loop over mixtide.GaussianMixture, which uses one core, is there for what it
+holds. On the wide table it takes a quarter of an hour.
 """
 
 import argparse
@@ -22,7 +22,6 @@ import numpy as np
 from common import Goals, describe_host, log, parse_arguments, positive, print_table, run_json, words
 
 SHAPES = {"wide": (100, 4000), "narrow": (133, 20)}
-PYTHON_FITS = {"wide": 2000, "narrow": 50_000}
 COMPONENTS = (2, 3, 4, 5)
 MOST_GROWTH = 2e6
 LEAST_RATIO = 10
@@ -136,7 +135,7 @@ def main() -> None:
         return
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--fits", type=positive, default=50_000)
-    parser.add_argument("--python-fits", type=int, help="default: 2,000 wide and 50,000 narrow; 0 for none")
+    parser.add_argument("--python-fits", type=int, help="in the loop (default: --fits); 0 for none")
     parser.add_argument("--quick", action="store_true", help="fewer fits")
     arguments = parse_arguments(parser, SHAPES)
     fits, settled = (arguments.fits // 10, 1000) if arguments.quick else (arguments.fits, 1000)
@@ -155,8 +154,7 @@ def main() -> None:
             seconds, samples = watch_select(arguments, way, path, fits)
             first_samples = watch_select(arguments, way, path, settled)[1]
             runs.append((way, fits, seconds, select_growth(first_samples, samples)))
-        usual = PYTHON_FITS[name] // (5 if arguments.quick else 1)
-        python_fits = usual if arguments.python_fits is None else arguments.python_fits
+        python_fits = fits if arguments.python_fits is None else arguments.python_fits
         if python_fits > 0:
             log(f"{name}: a loop over mixtide.GaussianMixture")
             found = run_json(*loop_command("mixtide", path, python_fits, min(settled, python_fits // 2)))

@@ -273,8 +273,10 @@ Matrix few_row_centres(const Workspace& work, const GmmOptions& options, const C
                        std::size_t restart) {
   const engine::Random random = engine::Random(options.seed).stream(restart);
   const double variance = std::accumulate(columns.variance.begin(), columns.variance.end(), 0.0);
+  // Drawing a new centre would briefly hold more than the rest of a fit does.
+  const Starved starved = options.starved == Starved::reseed ? Starved::farthest : options.starved;
   // Moves this small are rounding: no row has changed its cluster.
-  Lloyd lloyd({options.kmeans_iterations, KMeansOptions().tolerance, options.starved, 1e-20 * variance},
+  Lloyd lloyd({options.kmeans_iterations, KMeansOptions().tolerance, starved, 1e-20 * variance},
               random.stream(1));
   engine::for_each_block(work.context, work.data, {"seed"}, [&](std::size_t, const engine::Block& block) {
     lloyd.begin(seed_few_rows(block, options.components, random.stream(0)));
