@@ -123,11 +123,13 @@ class Comparison:
         race = Race(
             f"Twenty EM iterations, K={LARGE}, {len(rows):,} rows", len(rows), 20, HELD_OUT, self.host
         )
-        for options in (["--shortlist"], []):
-            run = self.programs.ours("gmm", rows.path, start, race.iterations, *options)
-            self.enter(race, " ".join(["mixtide", *options]), len(rows), run, whole=True)
         some = rows.subset(self.arguments.peer_rows)
-        self.sample_peers(race, ["scikit-learn", "Armadillo", KALDI_SELECTING], some, start)
+        for turn in range(self.arguments.rounds):
+            for options in [["--shortlist"]] + ([[]] if turn == 0 else []):
+                run = self.programs.ours("gmm", rows.path, start, race.iterations, *options)
+                self.enter(race, " ".join(["mixtide", *options]), len(rows), run, whole=True)
+            names = ["scikit-learn", KALDI_SELECTING] + (["Armadillo"] if turn == 0 else [])
+            self.sample_peers(race, names, some, start)
         ours, dense = race.best("mixtide --shortlist"), race.best("mixtide")
         for theirs, goal in ((race.best(*EXACT_PEERS), 25), (race.best(KALDI_SELECTING), 10)):
             ratio = theirs.seconds / ours.seconds
@@ -227,7 +229,7 @@ CASES: dict[str, Callable[[Comparison], Race]] = {
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=positive, default=2, help="turns in the short cases (default 2)")
+    parser.add_argument("--rounds", type=positive, default=4, help="turns of EM's programs (default 4)")
     parser.add_argument(
         "--rows", type=positive, default=2_000_000, help="of perturbed speech (default 2000000)"
     )
