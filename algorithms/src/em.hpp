@@ -42,6 +42,7 @@ class Em {
 
   /// Converts the start to the options' form of covariance, if they name one.
   void begin(GmmModel start);
+  void succeed(const Shortlists& earlier) { lists_.succeed(earlier); }
   bool over() const { return course_.over(options_.iterations); }
   /// Collective. The present model's score on the hold-out, if it is given, is reported with its own.
   void iterate(const Workspace& work, std::optional<double> holdout = {});

@@ -90,7 +90,10 @@ class GmmTrainer : public Trainer {
     if (phase == Phase::seed) return seed(work);
     if (phase == Phase::kmeans) return cluster(work);
     if (phase == Phase::grow) return prepare(growth_, work);
-    return phase == Phase::split_merge ? prepare(split_merge_, work) : refine(work);
+    if (phase == Phase::em) return refine(work);
+    const bool done = prepare(split_merge_, work);
+    em_.succeed(split_merge_.lists());
+    return done;
   }
 
   template <class Method>

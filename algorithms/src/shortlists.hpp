@@ -29,7 +29,13 @@ class Shortlists {
   std::string record(const GmmModel& model, bool reseeded);
 
   /// For a model whose components are no longer those of the lists.
-  void renew() { wants_anchor_ = true; }
+  void renew() {
+    wants_anchor_ = true;
+    anchor_ = GmmModel();
+  }
+
+  /// So that a warning that those have given is not given again.
+  void succeed(const Shortlists& earlier) { told_of_room_ = earlier.told_of_room_; }
 
   /// Whether the latest iteration found its lists too old, so that its score says nothing of convergence.
   bool were_stale() const { return stale_; }

@@ -236,7 +236,7 @@ void SplitMerge::end_merging(std::span<const std::uint32_t> kept) {
 
 GmmModel SplitMerge::take_model() {
   best_ = {};
-  lists_ = Shortlists(random_of_lists_);
+  lists_.renew();
   return std::exchange(model_, {});
 }
 

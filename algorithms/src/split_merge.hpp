@@ -26,12 +26,12 @@ class SplitMerge : public Search {
       : Search(options.components, random),
         options_(options),
         rule_(rule),
-        random_of_lists_(random.stream(~std::uint64_t{0})),
-        lists_(random_of_lists_) {}
+        lists_(random.stream(~std::uint64_t{0})) {}
 
   /// Converts the start to the options' form of covariance.
   void begin(GmmModel start);
   GmmModel take_model();
+  const Shortlists& lists() const { return lists_; }
   void transfer(engine::Archive& archive);
 
  private:
@@ -57,7 +57,6 @@ class SplitMerge : public Search {
 
   const GmmOptions& options_;
   const VarianceRule& rule_;
-  engine::Random random_of_lists_;
   Shortlists lists_;
   GmmModel model_;
   GmmModel best_;

@@ -4,6 +4,8 @@
 
 #include <vector>
 
+#include <mixtide/io/report.hpp>
+
 namespace mixtide::app {
 namespace {
 
@@ -69,13 +71,9 @@ io::OutputFile prove_further_output(const std::string& option, const fs::path& p
 }
 
 void keep_other_reports(const fs::path& folder, std::string_view command) {
-  std::error_code ignored;
-  if (!fs::exists(folder / "report.html", ignored)) return;
-  for (const auto& [owner, sign] : {std::pair("run", ".stages"), std::pair("select", "trials.csv"),
-                                    std::pair("importance", "importance.csv")}) {
-    refuse_if(owner != command && fs::exists(folder / sign, ignored), {"-o", folder},
-              fmt::format("the report.html that `mixtide {}` wrote there", owner));
-  }
+  const std::string owner = io::command_of_report(folder / "report.html");
+  refuse_if(!owner.empty() && owner != command, {"-o", folder},
+            fmt::format("the report.html that `mixtide {}` wrote there", owner));
 }
 
 void keep_outputs_off(const Data& data, const RunOptions& run) {

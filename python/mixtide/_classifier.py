@@ -99,12 +99,13 @@ class GaussianMixtureClassifier(ClassifierMixin, Estimator):  # type: ignore[mis
     """
 
     _name = "GaussianMixtureClassifier"
-    _saved = ("converged_", "_classes", "_iterations")
+    _saved = ("converged_", "missed_mass_", "_classes", "_iterations")
     _takes_sparse = False
     _parameter_constraints = MIXING
 
     classes_: NDArray[Any]
     converged_: bool
+    missed_mass_: float
 
     def __init__(
         self,
@@ -176,7 +177,7 @@ class GaussianMixtureClassifier(ClassifierMixin, Estimator):  # type: ignore[mis
             self._calling(data, fitting=True) as call,
             labelled(data, labels, names, weights, local=self.comm is not None) as rows,
         ):
-            model, self._iterations, converged = classification.train(call, rows, options)
+            model, self._iterations, converged, self.missed_mass_ = classification.train(call, rows, options)
         self._adopt(model)
         if classes is not None:  # Skipped samples may have taken a class with them.
             self.classes_ = classes[np.isin(names, model.names)]

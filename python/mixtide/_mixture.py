@@ -73,10 +73,11 @@ class GaussianMixture(DensityMixin, ModelEstimator):  # type: ignore[misc]
     relocate: whether the start is improved by moving, splitting and merging components.
     batch_size: train online, with an update after so many rows.
     shortlist: approximate EM that scores only each row's remembered candidates; for many components.
+        `missed_mass_` is the share of the posterior mass that they missed in the last iteration.
     """
 
     _name = "GaussianMixture"
-    _saved = ("converged_", "_rows", "_score")
+    _saved = ("converged_", "missed_mass_", "_rows", "_score")
     _takes_sparse = False  # As in scikit-learn, whose checks insist. A Dataset of sparse rows works.
     _parameter_constraints = MIXING
 
@@ -84,6 +85,7 @@ class GaussianMixture(DensityMixin, ModelEstimator):  # type: ignore[misc]
     means_: Floats
     covariances_: Floats
     converged_: bool
+    missed_mass_: float
 
     def __init__(
         self,
@@ -172,6 +174,7 @@ class GaussianMixture(DensityMixin, ModelEstimator):  # type: ignore[misc]
                 best = _core.train_gmm(call, rows, options)
         self._adopt(best.model)
         self.converged_, self._rows, self._score = best.converged or settled, best.rows, best.score
+        self.missed_mass_ = best.missed_mass
         if not self.converged_ and self.max_iter > 0:
             warn(
                 f"Best performing initialization did not converge in {self.max_iter} iterations. "

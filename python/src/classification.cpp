@@ -57,7 +57,8 @@ void bind_classification(nb::module_& module) {
     call.run([&](Session& session, RunOptions& run) {
       trained = train_classifier(session, held.input, options, run);
     });
-    return nb::make_tuple(std::move(trained.model), trained.iterations, trained.converged);
+    return nb::make_tuple(std::move(trained.model), trained.iterations, trained.converged,
+                          trained.missed_mass.value_or(0));
   });
   module.def("classify", classify_into, nb::arg(), nb::arg(), nb::arg(), nb::arg(),
              nb::arg().noconvert().none(), nb::arg().noconvert().none());

@@ -35,6 +35,10 @@ void bind_trained(nb::module_& module, const char* name) {
       .def_ro("score", &Trained<Kind>::score)
       .def_ro("iterations", &Trained<Kind>::iterations)
       .def_ro("converged", &Trained<Kind>::converged)
+      .def_prop_ro("missed_mass",
+                   [](const Trained<Kind>& trained) {
+                     return trained.shortlist ? trained.shortlist->missed_mass.back() : 0.0;
+                   })
       .def_prop_ro("rows", [](const Trained<Kind>& trained) { return trained.report.rows; });
 }
 

@@ -25,4 +25,4 @@ def test_a_rank_across_memory_nodes_is_told_to_split(nodes, used, advised):
     script = " && ".join([*mounts, f'exec taskset -c {",".join(map(str, cores[:used]))} "$0" doctor "$@"'])
     binding = " ".join(figures(["-m", "sh", "-c", script, PROGRAM], program="unshare")["binding"])
     assert f"may use {used} core(s)" in binding
-    assert ("2 memory nodes" in binding and "--map-by ppr:1:numa" in binding) == advised
+    assert ("2 memory nodes" in binding and "-np 2 --map-by ppr:1:numa" in binding) == advised

@@ -236,9 +236,10 @@ def test_the_report_of_a_search_is_kept_and_the_reverse():
     page = Path("search/report.html").read_bytes()
     refusal("importance search/best.h5 rows.npy -o search", "report.html", "mixtide select", status=2)
     assert Path("search/report.html").read_bytes() == page
+    Path("search/report.html").unlink()
     for _ in range(2):
-        figures("importance search/best.h5 rows.npy -o out")
-    refusal("select rows.npy -k 1-2 -o out", "report.html", "mixtide importance", status=2)
+        figures("importance search/best.h5 rows.npy -o search")
+    refusal("select rows.npy -k 1-2 -o search", "report.html", "mixtide importance", status=2)
 
 
 def test_one_series_may_be_larger_than_memory():

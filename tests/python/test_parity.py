@@ -199,9 +199,10 @@ def test_same_bits_as_the_command_line(dtype):
             assert_bits(getattr(ours, name + "_"), name)
         assert mixtide.load("model.h5").score(X) == ours.score(X) == figures["log_likelihood"]
 
-    command(f"{line} --precision {precision} --shortlist -o model.h5")
+    figures = command(f"{line} --precision {precision} --shortlist -o model.h5")
     listed = mixtide.GaussianMixture(**options, max_iter=5, tol=0, shortlist=True).fit(X)
     assert_bits(listed.means_, "means")
+    assert listed.missed_mass_ == figures["missed_mass"] > ours.missed_mass_ == 0
     assert listed.means_.tobytes() != ours.means_.tobytes()
 
 

@@ -54,8 +54,8 @@ void examine_process(Findings& found, const engine::HostShare& share, int rank, 
                                       share.allowed_cores, runtime.threads()));
   if (const std::size_t nodes = memory_nodes_in_use(); nodes > 1) {
     found.binding.push_back(fmt::format(
-        "rank {}'s cores lie on {} memory nodes; a rank on each keeps rows near the cores that use "
-        "them: mpirun --map-by ppr:1:numa --bind-to numa",
+        "rank {0}'s cores lie on {1} memory nodes; a rank on each keeps rows near the cores that use "
+        "them: mpirun -np {1} --map-by ppr:1:numa --bind-to numa",
         rank, nodes));
   }
   const rlim_t space = limit_of(RLIMIT_AS);

@@ -94,8 +94,9 @@ Html experiment_sections(const ExperimentReport& experiment) {
 namespace mixtide::io {
 
 void write_report(const ExperimentReport& experiment, const OutputFile& file) {
-  file.write(report::page({"Speaker experiment", experiment.title, experiment.version, experiment.facts},
-                          report::experiment_sections(experiment)));
+  file.write(
+      report::page({"run", "Speaker experiment", experiment.title, experiment.version, experiment.facts},
+                   report::experiment_sections(experiment)));
 }
 
 }  // namespace mixtide::io

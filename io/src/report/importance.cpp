@@ -117,8 +117,8 @@ void write_importance_page(const ImportanceReport& report, const OutputFile& fil
   const Html sections = report::section("Summary", report::tile_row(tiles)) +
                         report::section("Ranking", report::importance_bars(report)) +
                         report::section("All by rank", report::importance_by_rank(report));
-  std::string page =
-      report::page({"Permutation importance", report.title, report.version, report.facts}, sections);
+  std::string page = report::page(
+      {"importance", "Permutation importance", report.title, report.version, report.facts}, sections);
   file.write(page.insert(page.find("</style>"), report::importance_style));
 }
 

@@ -2,8 +2,12 @@
 
 #include <fmt/format.h>
 
+#include <fstream>
+
 namespace mixtide::io::report {
 namespace {
+
+constexpr std::string_view generator_tag = R"(<meta name="generator" content="mixtide )";
 
 Html entry_pairs(std::span<const ReportEntry> entries) {
   Html pairs;
@@ -24,6 +28,7 @@ std::string page(const Heading& heading, const Html& sections) {
 <html lang="en">
 <head>
 <meta charset="utf-8">
+{}{}">
 <meta name="viewport" content="width=device-width, initial-scale=1">
 <meta name="color-scheme" content="light dark">
 <meta name="format-version" content="1">
@@ -36,7 +41,7 @@ std::string page(const Heading& heading, const Html& sections) {
 </body>
 </html>
 )",
-      element("title", title + " \u00b7 mixtide").source, style_sheet,
+      generator_tag, heading.command, element("title", title + " \u00b7 mixtide").source, style_sheet,
       element("main", header + sections + element("footer", "mixtide " + heading.version)).source);
 }
 
@@ -70,3 +75,14 @@ Html entry_list(std::span<const ReportEntry> entries) {
 }
 
 }  // namespace mixtide::io::report
+
+std::string mixtide::io::command_of_report(const std::filesystem::path& path) {
+  std::error_code ignored;
+  if (!std::filesystem::is_regular_file(path, ignored)) return "";
+  std::string head(256, '\0');
+  std::ifstream(path).read(head.data(), static_cast<std::streamsize>(head.size()));
+  const std::size_t tag = head.find(report::generator_tag);
+  if (tag == std::string::npos) return "";
+  const std::size_t first = tag + report::generator_tag.size();
+  return head.substr(first, head.find('"', first) - first);
+}

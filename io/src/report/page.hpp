@@ -15,7 +15,8 @@ namespace mixtide::io::report {
 extern const std::string_view style_sheet;
 
 struct Heading {
-  std::string kind;  ///< Such as "Speaker experiment".
+  std::string command;  ///< The one that writes such reports.
+  std::string kind;     ///< Such as "Speaker experiment".
   std::string title;
   std::string version;
   std::span<const ReportEntry> facts;

@@ -152,7 +152,7 @@ Html selection_sections(const SelectionReport& report) {
 namespace mixtide::io {
 
 void write_report(const SelectionReport& selection, const OutputFile& file) {
-  file.write(report::page({"Model search", selection.title, selection.version, selection.facts},
+  file.write(report::page({"select", "Model search", selection.title, selection.version, selection.facts},
                           report::selection_sections(selection)));
 }
 

@@ -161,6 +161,7 @@ class _Trained(Generic[_Kind]):
     score: float
     iterations: int
     converged: bool
+    missed_mass: float
     rows: int
 
 _Model: TypeAlias = KMeansModel | GmmModel

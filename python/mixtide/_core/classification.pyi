@@ -13,7 +13,9 @@ class Classifier:
     rows: list[int]
     provenance: dict[str, str]
 
-def train(call: Call, rows: Input, options: GmmOptions, /) -> tuple[Classifier, list[int], list[bool]]: ...
+def train(
+    call: Call, rows: Input, options: GmmOptions, /
+) -> tuple[Classifier, list[int], list[bool], float]: ...
 def classify(
     call: Call,
     model: Classifier,

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <filesystem>
 #include <optional>
 #include <string>
 #include <vector>
@@ -10,6 +11,9 @@
 
 /// Every string here is plain text, in any encoding; none is taken as markup.
 namespace mixtide::io {
+
+/// The command that wrote this report. Empty if the file is missing, or no report of ours.
+std::string command_of_report(const std::filesystem::path& path);
 
 /// As fractions.
 struct ErrorRates {
