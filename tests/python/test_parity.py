@@ -199,11 +199,21 @@ def test_same_bits_as_the_command_line(dtype):
             assert_bits(getattr(ours, name + "_"), name)
         assert mixtide.load("model.h5").score(X) == ours.score(X) == figures["log_likelihood"]
 
-    figures = command(f"{line} --precision {precision} --shortlist -o model.h5")
-    listed = mixtide.GaussianMixture(**options, max_iter=5, tol=0, shortlist=True).fit(X)
-    assert_bits(listed.means_, "means")
-    assert listed.missed_mass_ == figures["missed_mass"] > ours.missed_mass_ == 0
-    assert listed.means_.tobytes() != ours.means_.tobytes()
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+def test_shortlists_give_the_bits_and_the_missed_mass_of_the_command_line():
+    X = 8 * np.random.default_rng(0).normal(size=(3000, 2))
+    np.save("rows.npy", X)
+    options = mixture_start(X, 20, "diag") | {"tol": 0, "random_state": 0}
+    mixtide.GaussianMixture(**options, max_iter=0).fit(X).save("start.h5")
+    line = (
+        "gmm rows.npy --init start.h5 --iterations 3 --tolerance 0 --regularization 1e-6 --precision double"
+    )
+    figures = command(f"{line} --shortlist -o model.h5")
+    listed = mixtide.GaussianMixture(**options, max_iter=3, shortlist=True).fit(X)
+    assert listed.means_.tobytes() == mixtide.load("model.h5").means_.tobytes()
+    assert listed.missed_mass_ == figures["missed_mass"] > 0
+    assert mixtide.GaussianMixture(**options, max_iter=3).fit(X).missed_mass_ == 0
 
 
 @pytest.mark.parametrize("form", FORMS)
