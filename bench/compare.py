@@ -145,7 +145,7 @@ class Comparison:
     def whole(self) -> Race:
         """The start counts too, and is our own, so there is no peer."""
         rows = self.corpus.perturbed
-        title = f"A whole `gmm` with its own start and twenty iterations, K={LARGE}, {len(rows):,} rows"
+        title = f"A whole gmm with its own start and twenty iterations, K={LARGE}, {len(rows):,} rows"
         race = Race(title, len(rows), 20, HELD_OUT, self.host)
         for options in ([], ["--shortlist"]):
             name = " ".join(["mixtide", *options])
