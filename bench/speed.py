@@ -212,6 +212,7 @@ def main() -> None:
             "set MIXTIDE_REFERENCE_DATA to the folder that holds speech/train.csv and speech/features"
         )
 
+    os.environ["MIXTIDE_BOUNDS"] = "off"  # These are the plain kernels; compare.py has those that skip work.
     bench = Bench(speech, arguments.programs / "mixtide", arguments.work, arguments.iterations)
     cases = [CASES[name] for name in arguments.cases]
     turns: dict[Problem, dict[Contender, None]] = defaultdict(dict)
