@@ -17,7 +17,7 @@ namespace mixtide::algorithms {
 namespace {
 
 struct ListPolicy {
-  float cut;  ///< See ListRule.
+  float cut;  ///< See ListRule. Those below are the logarithms of 1e-6 and 1e-5.
   std::size_t longest;
   double temperature;  ///< The anchor's log-densities are the model's, divided by this.
   double rebuild;  ///< Lists are made anew once they miss this much more of the mass than when they were new.
